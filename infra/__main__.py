@@ -1,0 +1,3 @@
+from rabbitry.resources.program import run
+
+run()

@@ -1,0 +1,3 @@
+from rabbitry.cli import main
+
+main()

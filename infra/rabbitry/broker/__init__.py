@@ -1,0 +1,1 @@
+"""Ways to talk to RabbitMQ: the management API, the CLI tools and AMQP."""

@@ -1,0 +1,102 @@
+"""The management HTTP API of one node."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import urllib3
+
+from rabbitry.errors import RabbitryError
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A listener, and a login for it."""
+
+    host: str
+    port: int
+    username: str
+    password: str = field(repr=False)
+    ca: str | None = field(default=None, repr=False)
+    """In PEM. Set where the listener speaks TLS."""
+
+
+class Unreachable(RabbitryError):
+    """Nothing answered."""
+
+
+class ApiError(RabbitryError):
+    """The broker answered with an error."""
+
+    def __init__(self, request: str, status: int, body: Any) -> None:
+        self.status = status
+        self.body = body
+        self.reason = str(body.get("reason", body) if isinstance(body, dict) else body)
+        super().__init__(f"{request} gave {status}: {self.reason}")
+
+
+def route(*segments: str) -> str:
+    """A path from names, each of which stays one segment whatever it holds."""
+    return "/".join(quote(segment, safe="") for segment in segments)
+
+
+class Management:
+    """Paths are relative to /api. Safe to share between threads."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        login = f"{endpoint.username}:{endpoint.password}"
+        headers = urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8")
+        self._pool = urllib3.HTTPConnectionPool(
+            endpoint.host,
+            endpoint.port,
+            maxsize=32,
+            retries=False,
+            headers=headers | {"content-type": "application/json"},
+        )
+
+    def get(self, path: str, seconds: float = 60, **query: str) -> Any:
+        return self.request("GET", path, query=query, seconds=seconds)
+
+    def put(self, path: str, body: object) -> Any:
+        return self.request("PUT", path, body)
+
+    def post(self, path: str, body: object, seconds: float = 120) -> Any:
+        return self.request("POST", path, body, seconds=seconds)
+
+    def delete(self, path: str, **query: str) -> None:
+        """Succeeds too when the object is gone already."""
+        try:
+            self.request("DELETE", path, query=query)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        query: Mapping[str, str] | None = None,
+        seconds: float = 120,
+    ) -> Any:
+        """The answer, decoded where it is JSON."""
+        url = f"/api/{path}" + (f"?{urlencode(query)}" if query else "")
+        try:
+            response = self._pool.urlopen(
+                method,
+                url,
+                body=None if body is None else json.dumps(body).encode(),
+                timeout=urllib3.Timeout(connect=5, read=seconds),
+            )
+        except urllib3.exceptions.HTTPError as error:
+            address = f"{self.endpoint.host}:{self.endpoint.port}"
+            cause = error.__cause__ or type(error).__name__
+            raise Unreachable(f"no answer from the management API at {address}: {cause}") from None
+        is_json = response.data and "json" in response.headers.get("content-type", "")
+        answer = response.json() if is_json else response.data.decode(errors="replace")
+        if response.status >= 400:
+            raise ApiError(f"{method} {url}", response.status, answer)
+        return answer

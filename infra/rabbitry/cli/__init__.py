@@ -1,0 +1,23 @@
+"""The `rabbitry` command. Commands import what they need when they run, to keep --help quick."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+from rabbitry.cli import commands
+from rabbitry.cli.app import app
+from rabbitry.errors import RabbitryError
+from rabbitry.progress import show_progress
+
+
+def main() -> None:
+    for module in pkgutil.iter_modules(commands.__path__):
+        import_module(f"{commands.__name__}.{module.name}")
+    app.registered_commands.sort(key=lambda c: c.name or getattr(c.callback, "__name__", ""))
+    show_progress(sys.stderr)
+    try:
+        app()
+    except RabbitryError as error:
+        for line in str(error).splitlines():
+            print(line if line.startswith(" ") else f"error: {line}", file=sys.stderr)
+        sys.exit(error.exit_status)

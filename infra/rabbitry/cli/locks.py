@@ -1,0 +1,39 @@
+"""Clearing the lock that a killed run leaves on a file backend."""
+
+import json
+import socket
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import unquote
+
+import psutil
+
+_SECONDS_FOR_A_RUN_TO_END = 5
+
+
+def clear_dead(backend: str, project: str, stack: str) -> bool:
+    """Whether there was a lock whose process, on this machine, has ended."""
+    if not backend.startswith("file://"):
+        return False
+    root = Path(unquote(backend.removeprefix("file://").partition("?")[0])).expanduser()
+    cleared = False
+    for lock in root.glob(f".pulumi/locks/*/{project}/{stack}/*.json"):
+        with suppress(FileNotFoundError):
+            holder = json.loads(lock.read_text())
+            if holder["hostname"] == socket.gethostname() and _has_ended(holder["pid"]):
+                lock.unlink(missing_ok=True)
+                cleared = True
+    return cleared
+
+
+def _has_ended(pid: int) -> bool:
+    try:
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE and "pulumi" in process.name():
+            # An engine whose command was killed takes a moment to notice.
+            process.wait(_SECONDS_FOR_A_RUN_TO_END)
+    except psutil.NoSuchProcess:
+        pass
+    except psutil.TimeoutExpired:
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True

@@ -1,0 +1,40 @@
+"""What several commands print alike."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(str(cell) for cell in row))
+    # Names of queues are text, not markup, and a pipe has no width to wrap at.
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 10_000
+    console.print(table)
+
+
+def print_outputs(outputs: dict[str, Any]) -> None:
+    print(f"RabbitMQ {outputs['version']}")
+    for amqp, management in zip(outputs["amqp_urls"], outputs["management_urls"], strict=True):
+        print(f"  {amqp}  {management}")
+    for kind, accounts in (
+        ("admin", [outputs["admin"]]),
+        ("service", outputs["services"].values()),
+        ("user", outputs["users"].values()),
+    ):
+        for account in accounts:
+            print(f"{kind} {account['username']}, password {account['password']}")
+            for url in account.get("amqp_urls", ()):
+                print(f"  {url}")

@@ -1,0 +1,1 @@
+"""What is done to a cluster, written once on top of Host."""

@@ -1,0 +1,110 @@
+"""From a spec and what the stack held before, to the next blueprint."""
+
+import secrets
+
+from pydantic import Field
+
+from rabbitry.broker import schema
+from rabbitry.errors import BadInput, Fault, RabbitryError
+from rabbitry.plan import credentials, node_files
+from rabbitry.plan.blueprint import Blueprint, Node, Placement, Secrets
+from rabbitry.plan.checks import Checked
+from rabbitry.plan.listeners import LISTENERS
+from rabbitry.spec.base import Model
+from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.spec.source import Source
+from rabbitry.spec.versions import Version
+from rabbitry.targets import target_of
+from rabbitry.targets.runtime import pinned_version
+
+
+class Request(Model):
+    """What one run should do beyond the file."""
+
+    rotate: list[str] = Field(default=[])
+    retire: list[str] = Field(default=[])
+    adopt: bool = False
+
+
+def draft(
+    spec: ClusterSpec, stack: str, previous: Blueprint | None, request: Request
+) -> Blueprint:
+    if previous:
+        _require_same_cluster(spec, previous)
+    cluster_id = previous.id if previous else secrets.token_hex(4)
+    faults = settings_faults(spec, previous)
+    try:
+        placement = target_of(spec).place(spec, cluster_id, previous)
+    except BadInput as error:
+        faults += error.faults
+    if faults:
+        raise BadInput(*dict.fromkeys(faults))
+    kept = credentials.kept_or_generated(spec, previous.secrets if previous else None)
+    staying = {node.name for node in placement.nodes}
+    earlier = [*previous.nodes, *previous.departing] if previous else []
+    return Blueprint(
+        id=cluster_id,
+        stack=stack,
+        spec=spec,
+        placement=placement,
+        secrets=credentials.retired(
+            spec, credentials.rotated(spec, kept, request.rotate), request.retire
+        ),
+        departing=[node for node in earlier if node.name not in staying],
+    )
+
+
+def _require_same_cluster(spec: ClusterSpec, previous: Blueprint) -> None:
+    for key, old, new in (
+        ("name", previous.spec.name, spec.name),
+        ("target", previous.spec.target.kind, spec.target.kind),
+    ):
+        if old != new:
+            raise RabbitryError(
+                f"{key} cannot change from {old} to {new}: that is another cluster, without this "
+                "one's data. Use another stack, or run `rabbitry down` first"
+            )
+
+
+def settings_faults(spec: ClusterSpec, previous: Blueprint | None = None) -> list[Fault]:
+    """What the broker's own schema rejects, where that can be asked without touching a node."""
+    if not schema.needs_checking(spec) or (previous and _same_settings(spec, previous.spec)):
+        return []
+    try:
+        toolbox = target_of(spec).toolbox(spec, previous)
+        blueprint = sample(spec, pinned_version(spec, previous))
+        files = node_files.broker_files(blueprint, blueprint.nodes[0])
+    except BadInput as error:
+        return error.faults
+    return schema.settings_faults(toolbox, spec, files) if toolbox else []
+
+
+def _same_settings(spec: ClusterSpec, other: ClusterSpec) -> bool:
+    keys = ("version", "target", "broker", "templates")
+    return all(getattr(spec, key) == getattr(other, key) for key in keys)
+
+
+def sample(spec: ClusterSpec, version: str) -> Blueprint:
+    """A blueprint with the usual ports and no real secrets, for files that no node will get."""
+    ports = {name: LISTENERS[name].port for name in ("amqp", "management")}
+    ports |= spec.ports.model_dump(exclude_none=True)
+    nodes = [
+        Node(name=f"rabbit@node{n}", label=f"node{n}", client_host=f"node{n}", ports=ports)
+        for n in range(1, spec.node_count + 1)
+    ]
+    return Blueprint(
+        id="sample",
+        stack="sample",
+        spec=spec,
+        placement=Placement(version=str(Version.parse(version)), nodes=nodes),
+        secrets=Secrets(cookie="generated", operator_password="generated", logins={}),
+    )
+
+
+def all_faults(source: Source, checked: Checked) -> list[Fault]:
+    """The faults in the text, and with them those that only the broker's schema finds."""
+    spec = checked.spec
+    misread = {fault.path[0] for fault in checked.faults if fault.path} & {"version", "target"}
+    found = settings_faults(spec) if spec and not misread else []
+    known = {fault.path for fault in checked.faults}
+    return checked.faults + [source.locate(fault) for fault in found if fault.path not in known]

@@ -1,0 +1,42 @@
+"""Making the started nodes one whole cluster."""
+
+from rabbitry.concurrency import in_parallel
+from rabbitry.operations import gate, replicas
+from rabbitry.operations.deployment import Deployment
+from rabbitry.operations.readiness import await_nodes
+from rabbitry.operations.survey import Survey
+from rabbitry.plan.records import FORMATION, Formation
+from rabbitry.progress import log
+
+
+def settle(deployment: Deployment) -> None:
+    nodes = deployment.nodes
+    log.info("waiting for %s", ", ".join(node.label for node in nodes))
+    await_nodes(deployment, nodes)
+    survey = Survey.take(deployment)
+    for node in nodes:
+        if node.name in survey.drained - survey.held:
+            gate.revive(deployment, node)
+    if survey.was_formed:
+        replicas.place(deployment, nodes)
+        replicas.rebalance(deployment)
+    files = {FORMATION: wanted_formation(deployment).model_dump_json()}
+    in_parallel(lambda node: deployment.host(node).write_files(files), nodes)
+    log.info("the cluster is whole: RabbitMQ %s", deployment.blueprint.version)
+
+
+def wanted_formation(deployment: Deployment) -> Formation:
+    members = sorted(node.name for node in deployment.nodes)
+    return Formation(version=deployment.blueprint.placement.version, members=members)
+
+
+def is_settled(deployment: Deployment, survey: Survey) -> bool:
+    wanted = wanted_formation(deployment)
+    members = frozenset(wanted.members)
+    views = [survey.views.get(name) for name in members]
+    return (
+        all(view and view.members == view.running == members for view in views)
+        and all(Formation.among(survey.seen[name].files) == wanted for name in members)
+        and survey.drained & members == survey.held & members
+        and not deployment.blueprint.departing
+    )

@@ -1,0 +1,1 @@
+"""Pure functions from a spec to files, definitions and changes."""

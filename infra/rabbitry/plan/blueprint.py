@@ -1,0 +1,100 @@
+"""A spec with every choice made. It is what a stack stores, and all that operations need."""
+
+from pydantic import Field
+
+from rabbitry.errors import BadInput
+from rabbitry.spec.base import Model
+from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.spec.versions import Version
+
+MASK = "********"
+
+
+class Node(Model):
+    name: str
+    """The Erlang node name: the node's identity."""
+    label: str
+    """What users call it."""
+    client_host: str
+    """The host in its URLs."""
+    ports: dict[str, int]
+    """By listener, as the node binds them."""
+    published: dict[str, int] = Field(default={})
+    """By listener, where clients see another port."""
+    place: dict[str, str] = Field(default={})
+    """What its target needs to find it again, even once the file no longer names it."""
+
+    def client_port(self, listener: str) -> int:
+        return self.published.get(listener, self.ports[listener])
+
+
+class Placement(Model):
+    """What a target chooses."""
+
+    version: str
+    """The exact release."""
+    nodes: list[Node]
+    bind_address: str | None = None
+    """Of every listener. None means all interfaces."""
+    nodes_per_host: int = 1
+    """How many nodes share one machine's memory."""
+    conf: dict[str, str] = Field(default={})
+    """rabbitmq.conf keys that this target needs."""
+    site: dict[str, str] = Field(default={})
+    """What the target needs to find the cluster again."""
+
+
+class Login(Model):
+    username: str
+    password: str = Field(repr=False)
+    generated: bool
+
+
+class Secrets(Model):
+    cookie: str = Field(repr=False)
+    operator_password: str = Field(repr=False)
+    logins: dict[str, list[Login]]
+    """By account: the admin, a service or a user. The last is current; all of them work."""
+
+    def masked(self, text: str) -> str:
+        passwords = [login.password for logins in self.logins.values() for login in logins]
+        for secret in sorted([self.cookie, self.operator_password, *passwords], key=len)[::-1]:
+            text = text.replace(secret, MASK)
+        return text
+
+
+class Blueprint(Model):
+    id: str
+    """Random. It marks the processes, containers and folders that are this cluster's."""
+    stack: str
+    """The Pulumi project and stack that the cluster belongs to."""
+    spec: ClusterSpec
+    placement: Placement
+    secrets: Secrets
+    departing: list[Node] = Field(default=[])
+    """Nodes that the file no longer names, and that may still exist."""
+
+    @property
+    def version(self) -> Version:
+        return Version.parse(self.placement.version)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return self.placement.nodes
+
+    @property
+    def admin(self) -> Login:
+        return self.secrets.logins[self.spec.admin.username][-1]
+
+    @property
+    def replicas(self) -> int:
+        """How many nodes hold each replicated queue."""
+        return min(3, len(self.nodes))
+
+    def find_node(self, text: str) -> Node:
+        """The node that a user means by its number, label or Erlang name."""
+        for number, node in enumerate(self.nodes, start=1):
+            if text in (str(number), node.label, node.name):
+                return node
+        labels = ", ".join(node.label for node in self.nodes)
+        raise BadInput(f"no node {text}; give a number from 1, or one of: {labels}")

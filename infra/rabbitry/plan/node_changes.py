@@ -1,0 +1,64 @@
+"""What it takes to bring a running node from the files it has to the files it should have."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rabbitry.plan.node_files import ADVANCED, CONF, COOKIE, LAUNCH, PLUGINS
+from rabbitry.plan.settings import MEMORY_SHARE_KEY, PARTITION_KEY, PEER_KEY
+
+# Only a blank node reads these.
+FIRST_BOOT_KEYS = (PEER_KEY, "default_pass")
+# These follow the node count, and adding a node must not restart the others.
+_LIVE_KEYS = (MEMORY_SHARE_KEY, PARTITION_KEY)
+
+
+@dataclass(frozen=True)
+class NodeChange:
+    files: dict[str, str]
+    """Those whose text differs."""
+    restart_reasons: list[str]
+    needs_full_stop: bool
+    """Nodes from before and after the change cannot talk to each other."""
+    live_settings: dict[str, str]
+    plugins: list[str] | None
+    """The new list, if it differs."""
+
+
+def conf_settings(text: str) -> dict[str, str]:
+    return dict(re.findall(r"^[ \t]*([^#\s=]+)[ \t]*=[ \t]*(.*?)[ \t]*$", text, re.MULTILINE))
+
+
+def plugin_names(text: str) -> list[str]:
+    return sorted(set(re.findall(r"\w+", _without_comments(text))))
+
+
+def _without_comments(erlang: str) -> str:
+    lines = (line.strip() for line in erlang.splitlines())
+    return "\n".join(line for line in lines if line and not line.startswith("%"))
+
+
+def _differing_keys(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+
+
+def compare(present: Mapping[str, str], wanted: Mapping[str, str]) -> NodeChange:
+    """By meaning, so that new comments or a new order in a template restart nothing."""
+    old, new = conf_settings(present.get(CONF, "")), conf_settings(wanted[CONF])
+    keys = [key for key in _differing_keys(old, new) if not key.startswith(FIRST_BOOT_KEYS)]
+    live = {key: new[key] for key in keys if key in _LIVE_KEYS and key in old and key in new}
+    reasons = _differing_keys(json.loads(present.get(LAUNCH, "{}")), json.loads(wanted[LAUNCH]))
+    reasons += [key for key in keys if key not in live]
+    if _without_comments(present.get(ADVANCED, "")) != _without_comments(wanted[ADVANCED]):
+        reasons.append(ADVANCED)
+    new_cookie = present.get(COOKIE, wanted[COOKIE]) != wanted[COOKIE]
+    if new_cookie or COOKIE not in present:
+        reasons.append("Erlang cookie")
+    files = {name: text for name, text in wanted.items() if present.get(name) != text}
+    plugins = plugin_names(wanted[PLUGINS])
+    same_plugins = plugin_names(present.get(PLUGINS, "")) == plugins
+    if same_plugins:
+        # The broker rewrites this file in a style of its own.
+        files.pop(PLUGINS, None)
+    return NodeChange(files, reasons, new_cookie, live, None if same_plugins else plugins)

@@ -1,0 +1,75 @@
+"""The files of one node."""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from typing import Any
+
+import jinja2
+
+from rabbitry.errors import BadInput, Fault
+from rabbitry.plan import erlang_terms, settings
+from rabbitry.plan.blueprint import Blueprint, Node
+
+CONF = "rabbitmq.conf"
+ADVANCED = "advanced.config"
+PLUGINS = "enabled_plugins"
+COOKIE = ".erlang.cookie"
+LAUNCH = "launch.json"
+
+
+def _conf_value(value: object) -> str:
+    text = str(value)
+    if not text.isprintable():
+        raise ValueError("a rabbitmq.conf value cannot hold a line break")
+    return f"'{text}'" if "#" in text else text
+
+
+@cache
+def _compiled(text: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    environment.filters |= {
+        "conf": _conf_value,
+        "atom": erlang_terms.atom,
+        "erlang": erlang_terms.term,
+    }
+    return environment.from_string(text)
+
+
+def render(template: str, **values: Any) -> str:
+    """One of the templates that ship with rabbitry."""
+    text = resources.files("rabbitry").joinpath(f"templates/{template}").read_text()
+    return _compiled(text).render(values)
+
+
+def broker_files(blueprint: Blueprint, node: Node) -> dict[str, str]:
+    values = {
+        "spec": blueprint.spec,
+        "node": node,
+        "nodes": blueprint.nodes,
+        "version": blueprint.version,
+        "settings": settings.conf(blueprint, node),
+        "advanced": settings.advanced(blueprint.spec),
+        "plugins": settings.plugins(blueprint.spec),
+    }
+    files = {name: render(f"{name}.j2", **values) for name in (CONF, ADVANCED, PLUGINS)}
+    for template, text in blueprint.spec.templates.items():
+        name = template.removesuffix(".j2")
+        try:
+            files[name] = _compiled(text).render(values, builtin=files[name])
+        except (jinja2.TemplateError, ValueError, TypeError) as error:
+            line = (
+                f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
+            )
+            raise BadInput(Fault(("templates",), f"{template}{line}: {error}")) from None
+    return files
+
+
+def all_files(blueprint: Blueprint, node: Node, launch: Mapping[str, str]) -> dict[str, str]:
+    return broker_files(blueprint, node) | {
+        COOKIE: blueprint.secrets.cookie,
+        LAUNCH: json.dumps(launch, indent=1, sort_keys=True),
+    }

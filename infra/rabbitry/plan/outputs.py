@@ -1,0 +1,43 @@
+"""What a stack tells its users: URLs and logins."""
+
+from typing import Any
+from urllib.parse import quote
+
+from rabbitry.plan.blueprint import MASK, Blueprint, Login, Node
+
+
+def _address(node: Node, listener: str) -> str:
+    host = f"[{node.client_host}]" if ":" in node.client_host else node.client_host
+    return f"{host}:{node.client_port(listener)}"
+
+
+def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
+    def account(login: Login) -> dict[str, Any]:
+        return {"username": login.username, "password": login.password if show_secrets else MASK}
+
+    def amqp_urls(login: Login, vhost: str) -> list[str]:
+        password = quote(login.password, safe="") if show_secrets else MASK
+        user, path = quote(login.username, safe=""), quote(vhost, safe="")
+        return [
+            f"amqp://{user}:{password}@{_address(node, 'amqp')}/{path}" for node in blueprint.nodes
+        ]
+
+    logins = {name: found[-1] for name, found in blueprint.secrets.logins.items()}
+    service_vhosts = blueprint.spec.service_vhosts()
+    admin = blueprint.spec.admin.username
+    return {
+        "version": blueprint.placement.version,
+        "amqp_urls": amqp_urls(blueprint.admin, "/"),
+        "management_urls": [f"http://{_address(node, 'management')}" for node in blueprint.nodes],
+        "admin": account(blueprint.admin),
+        "services": {
+            name: account(logins[name]) | {"amqp_urls": amqp_urls(logins[name], vhost)}
+            for name, vhost in service_vhosts.items()
+            if name in logins
+        },
+        "users": {
+            name: account(login)
+            for name, login in logins.items()
+            if name != admin and name not in service_vhosts
+        },
+    }

@@ -1,0 +1,1 @@
+"""The Cluster component and its dynamic providers."""

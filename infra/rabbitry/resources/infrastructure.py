@@ -1,0 +1,30 @@
+"""Resources of other Pulumi providers that a kind of target adds to the graph."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+import pulumi
+
+from rabbitry.plan.blueprint import Blueprint
+from rabbitry.spec.cluster import ClusterSpec
+
+
+class Infrastructure:
+    """Adds nothing. A target overrides it with `INFRASTRUCTURE` in the module of its name."""
+
+    def __init__(self, name: str, spec: ClusterSpec, blueprint: pulumi.Output[Blueprint]) -> None:
+        self.name = name
+        self.spec = spec
+        self.blueprint = blueprint
+
+    def before_install(self, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+        return []
+
+    def after_node(self, index: int, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+        """These are done before the next node's gate."""
+        return []
+
+
+def infrastructure_of(spec: ClusterSpec) -> type[Infrastructure]:
+    module = f"{__package__}.{spec.target.kind}"
+    return import_module(module).INFRASTRUCTURE if find_spec(module) else Infrastructure

@@ -1,0 +1,31 @@
+"""The Pulumi program: one cluster, from the stack's cluster file and settings."""
+
+import os
+from pathlib import Path
+
+import pulumi
+
+from rabbitry.errors import BadInput, RabbitryError
+from rabbitry.resources.cluster import Cluster, refusal
+from rabbitry.spec.source import Source
+
+
+def run() -> None:
+    try:
+        source = _source()
+    except RabbitryError as error:
+        raise refusal(error) from None
+    # Not named after the cluster: a renamed one must meet the old one's state, to be refused.
+    for name, value in Cluster("cluster", source).outputs.items():
+        pulumi.export(name, value)
+
+
+def _source() -> Source:
+    config = pulumi.Config()
+    overlay = config.get_object("cluster") or {}
+    if not isinstance(overlay, dict):
+        raise BadInput("the stack setting `cluster` is a mapping; set its keys with --path")
+    program = Path.cwd()
+    project = next(f for f in (program, *program.parents) if (f / "Pulumi.yaml").exists())
+    file = config.get("file") or f"infra/clusters/{pulumi.get_stack()}.yaml"
+    return Source.read(Path(os.path.normpath(project / file)), overlay)

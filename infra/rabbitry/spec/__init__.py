@@ -1,0 +1,1 @@
+"""The cluster file: models, loading and what each RabbitMQ version does."""

@@ -1,0 +1,65 @@
+"""Finding and ending a cluster's processes. Their environment marks them; a pid proves nothing."""
+
+from contextlib import suppress
+
+import psutil
+
+from rabbitry.concurrency import wait_until_clear
+from rabbitry.errors import RabbitryError
+
+CLUSTER_MARK = "RABBITRY_CLUSTER"
+NODE_MARK = "RABBITRY_NODE"
+
+
+def of_cluster(cluster_id: str) -> list[psutil.Process]:
+    return [
+        process
+        for process in psutil.process_iter()
+        if _environment(process).get(CLUSTER_MARK) == cluster_id
+    ]
+
+
+def of_node(cluster_id: str, node_name: str) -> list[psutil.Process]:
+    """The broker and the script that starts it, without epmd and the broker's helpers."""
+    found = []
+    for process in of_cluster(cluster_id):
+        with suppress(psutil.Error):
+            words = process.cmdline()
+            is_broker = "rabbit" in words or any(w.endswith("/rabbitmq-server") for w in words)
+            if is_broker and _environment(process).get(NODE_MARK) == node_name:
+                found.append(process)
+    return found
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    try:
+        return process.environ()
+    except (psutil.Error, OSError):
+        return {}
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        # A dying process shows as a zombie while its other threads still hold its ports.
+        is_dead = process.status() == psutil.STATUS_ZOMBIE and process.num_threads() <= 1
+        return process.is_running() and not is_dead
+    except psutil.Error:
+        return False
+
+
+def send(processes: list[psutil.Process], signal: int) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(signal)
+
+
+def have_ended(processes: list[psutil.Process], seconds: float) -> bool:
+    try:
+        wait_until_clear(
+            lambda: "the broker is stopping" if any(map(is_alive, processes)) else None,
+            seconds,
+            interval=0.02,
+        )
+    except RabbitryError:
+        return False
+    return True

@@ -1,0 +1,101 @@
+"""A user's folder, driven through the real command."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from unittest import mock
+
+import yaml
+
+from rabbitry.cli.stack_state import open_deployment
+from rabbitry.errors import RabbitryError
+from rabbitry.operations import install
+
+COMMAND = str(Path(sys.executable).with_name("rabbitry"))
+
+
+@dataclass
+class Run:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def text(self):
+        return self.stdout + self.stderr
+
+
+class Stack:
+    def __init__(self, folder, environment=None):
+        self.folder = folder
+        self.file = folder / "cluster.yaml"
+        self.spec = {"name": "test"}
+        self.transcript = []
+        folder.mkdir(parents=True, exist_ok=True)
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PULUMI_")}
+        self.environment = inherited | {
+            "PULUMI_HOME": str(folder / ".pulumi"),
+            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
+            **(environment or {}),
+        }
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        """Whatever state a test left, nothing of its cluster stays behind."""
+        if not (self.folder / ".rabbitry/stacks/dev.json").exists():
+            return
+        try:
+            deployment = self.deployment()
+        except RabbitryError:
+            return
+        if self.run("down", "--yes", status=None).status != 0:
+            install.uninstall(deployment)
+
+    def edit(self, **keys):
+        """Replace top-level keys of the cluster file. None removes one."""
+        self.spec = {key: value for key, value in (self.spec | keys).items() if value is not None}
+        self.file.write_text(yaml.safe_dump(self.spec, allow_unicode=True, sort_keys=False))
+
+    def start(self, *arguments):
+        return subprocess.Popen(
+            [COMMAND, *map(str, arguments)],
+            cwd=self.folder,
+            env=self.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+
+    def run(self, *arguments, status=0):
+        """Asserts the exit status, unless it is None, and that no traceback was shown."""
+        process = self.start(*arguments)
+        stdout, stderr = process.communicate()
+        done = Run(process.returncode, stdout, stderr)
+        self.transcript.append((arguments, done.text))
+        if status is not None:
+            assert done.status == status, done.text
+            assert "Traceback" not in done.text, done.text
+        return done
+
+    def up(self, status=0, **keys):
+        self.edit(**keys)
+        return self.run("up", "--yes", status=status)
+
+    def preview(self, status=0, **keys):
+        self.edit(**keys)
+        return self.run("preview", status=status)
+
+    def outputs(self):
+        return json.loads(self.run("outputs", "--json", "--show-secrets").stdout)
+
+    def deployment(self):
+        """The way in for tests that look at, or break, the cluster behind the command's back."""
+        with chdir(self.folder), mock.patch.dict(os.environ, self.environment, clear=True):
+            return open_deployment("dev", None)

@@ -1,0 +1,29 @@
+"""The local target, as the contract tests see it. Each target has a module of this shape."""
+
+from contextlib import contextmanager
+
+from rabbitry.targets.local import processes
+from tests.support.stack import Stack
+
+
+class Site:
+    kind = "local"
+
+    def stack(self, folder):
+        """A Stack with the environment that this target needs."""
+        return Stack(folder)
+
+    def keys(self, version="4.2.5", nodes=3):
+        """The cluster file's keys for that release (3.13.7 or 4.2.5) and size."""
+        return {"target": "local", "version": version, "nodes": nodes}
+
+    def leftovers(self, deployment):
+        """What is still there of a cluster that is down."""
+        homes = [deployment.host(node) for node in deployment.nodes]
+        files = [host.node.label for host in homes if host.observe().files]
+        return [*processes.of_cluster(deployment.blueprint.id), *files]
+
+
+@contextmanager
+def provide(folder):
+    yield Site()
