@@ -1,17 +1,43 @@
 """AMQP connections. Import this module late: an unchanged `up` has no use for pika."""
 
+import logging
+import queue
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 
 import pika
+from pika.adapters import thread_safe_connection
+from pika.adapters.utils.connection_workflow import AMQPConnectorException
+from pika.exceptions import AMQPError
 
 from rabbitry.broker.management import Endpoint
 from rabbitry.errors import RabbitryError
 
 SECONDS = 60
 """For one answer. pika's own 10 are too few for a broker under load."""
+FAILURES = (AMQPError, AMQPConnectorException, OSError, RabbitryError)
+"""All that a broker or the network can make these calls raise."""
+
+Channel = thread_safe_connection.Channel
+
+_SECONDS_BETWEEN_LIFE_CHECKS = 0.02
+
+# Every failure is raised too, and pika would log a traceback for each.
+logging.getLogger("pika").setLevel(logging.CRITICAL + 1)
+
+
+def describe(error: BaseException) -> str:
+    """pika's errors often have no text of their own."""
+    if isinstance(error, RabbitryError):
+        return str(error)
+    cause = getattr(error, "exception", None) or next(iter(error.args), None)
+    if isinstance(cause, BaseException):
+        return describe(cause)
+    return getattr(error, "reply_text", None) or str(error) or type(error).__name__
 
 
 def parameters(endpoint: Endpoint, vhost: str, purpose: str) -> pika.ConnectionParameters:
@@ -36,17 +62,61 @@ def connect(endpoint: Endpoint, vhost: str, purpose: str) -> Iterator[pika.Conne
         connection.abort()
 
 
+def abandon(connection: pika.Connection) -> None:
+    """Close it without waiting for a broker that may never answer."""
+    threading.Thread(target=connection.abort, args=(SECONDS,), daemon=True).start()
+
+
+@dataclass(frozen=True)
+class Delivery:
+    tag: int
+    body: bytes
+    redelivered: bool
+    properties: pika.BasicProperties
+
+
+class Inbox:
+    """A consumer with manual acks, whose deliveries one thread takes in turn."""
+
+    def __init__(
+        self, channel: Channel, queue_name: str, prefetch: int, seconds: float = SECONDS
+    ) -> None:
+        self.channel = channel
+        self._deliveries: queue.SimpleQueue[Delivery] = queue.SimpleQueue()
+        self._cancelled = threading.Event()
+        channel.add_on_cancel_callback(lambda _: self._cancelled.set())
+        channel.basic_qos(prefetch_count=prefetch, timeout=seconds)
+        self.tag = channel.basic_consume(queue_name, self._on_delivery, timeout=seconds)
+
+    def require_open(self) -> None:
+        if self.channel.is_closed or self._cancelled.is_set():
+            raise RabbitryError("the broker ended the consumer")
+
+    def take(self, seconds: float = SECONDS) -> Delivery | None:
+        """None when nothing arrives in time."""
+        deadline = time.monotonic() + seconds
+        while True:
+            self.require_open()
+            with suppress(queue.Empty):
+                return self._deliveries.get(timeout=min(seconds, _SECONDS_BETWEEN_LIFE_CHECKS))
+            if time.monotonic() >= deadline:
+                return None
+
+    def _on_delivery(self, _: object, method: Any, properties: Any, body: bytes) -> None:
+        self._deliveries.put(Delivery(method.delivery_tag, body, method.redelivered, properties))
+
+
 class Publisher:
     """A channel in confirm mode, for one thread."""
 
-    def __init__(self, connection: pika.Connection) -> None:
-        self.channel = connection.channel(SECONDS)
+    def __init__(self, connection: pika.Connection, seconds: float = SECONDS) -> None:
+        self.channel = connection.channel(seconds)
         self._changed = threading.Condition()
         self._sent = 0
         self._unconfirmed: set[int] = set()
         self._refused = 0
         self.channel.add_on_return_callback(self._on_return)
-        self.channel.confirm_delivery(self._on_confirm, SECONDS)
+        self.channel.confirm_delivery(self._on_confirm, seconds)
 
     def send(
         self,
@@ -67,8 +137,10 @@ class Publisher:
     def wait(self, seconds: float = SECONDS) -> int:
         """Until all is confirmed. Returns the nacks and returns since the last wait."""
         with self._changed:
-            for _ in range(max(1, round(seconds * 20))):
-                if self._changed.wait_for(lambda: not self._unconfirmed, 0.05):
+            for _ in range(max(1, round(seconds / _SECONDS_BETWEEN_LIFE_CHECKS))):
+                if self._changed.wait_for(
+                    lambda: not self._unconfirmed, _SECONDS_BETWEEN_LIFE_CHECKS
+                ):
                     refused, self._refused = self._refused, 0
                     return refused
                 if self.channel.is_closed:
