@@ -42,7 +42,9 @@ def describe(error: BaseException) -> str:
 
 def parameters(endpoint: Endpoint, vhost: str, purpose: str) -> pika.ConnectionParameters:
     """For a connection that the broker lists as `rabbitry <purpose>`."""
+    context, name = endpoint.tls_context(), endpoint.server_name or endpoint.host
     return pika.ConnectionParameters(
+        ssl_options=pika.SSLOptions(context, name) if context else None,
         host=endpoint.host,
         port=endpoint.port,
         virtual_host=vhost,

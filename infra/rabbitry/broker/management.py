@@ -1,8 +1,11 @@
 """The management HTTP API of one node."""
 
 import json
+import ssl
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -20,7 +23,21 @@ class Endpoint:
     username: str
     password: str = field(repr=False)
     ca: str | None = field(default=None, repr=False)
-    """In PEM. Set where the listener speaks TLS."""
+    """In PEM. Set where the listener speaks TLS; empty for the system's own CAs."""
+    server_name: str | None = None
+    """What the certificate must be valid for, where `host` is only a tunnel's end."""
+    key_pair: str | None = field(default=None, repr=False)
+    """A client certificate and its key, in PEM."""
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        if self.ca is None:
+            return None
+        context = ssl.create_default_context(cadata=self.ca or None)
+        if self.key_pair:
+            with tempfile.NamedTemporaryFile("w") as file:
+                print(self.key_pair, file=file, flush=True)
+                context.load_cert_chain(file.name)
+        return context
 
 
 class Unreachable(RabbitryError):
@@ -49,7 +66,11 @@ class Management:
         self.endpoint = endpoint
         login = f"{endpoint.username}:{endpoint.password}"
         headers = urllib3.make_headers(basic_auth=login, basic_auth_encoding="utf-8")
-        self._pool = urllib3.HTTPConnectionPool(
+        pool: Any = urllib3.HTTPConnectionPool
+        if context := endpoint.tls_context():
+            name = endpoint.server_name or endpoint.host
+            pool = partial(urllib3.HTTPSConnectionPool, ssl_context=context, server_hostname=name)
+        self._pool: urllib3.HTTPConnectionPool = pool(
             endpoint.host,
             endpoint.port,
             maxsize=32,

@@ -1,8 +1,13 @@
 """A blueprint together with the ways to reach its nodes."""
 
+import json
+from collections.abc import Mapping
+
 from rabbitry.broker.management import Endpoint, Management, Unreachable
 from rabbitry.concurrency import in_parallel
+from rabbitry.plan import tls_files
 from rabbitry.plan.blueprint import Blueprint, Login, Node
+from rabbitry.plan.node_files import LISTENING
 from rabbitry.spec.cluster import OPERATOR_USERNAME
 from rabbitry.targets import target_of
 from rabbitry.targets.host import Host, Observation
@@ -17,6 +22,7 @@ class Deployment:
         self.patience = blueprint.spec.patience / 1000
         self.target = target_of(blueprint.spec)
         self._hosts = {node.name: self.target.host(blueprint, node) for node in self.known_nodes}
+        self._seen: dict[str, Observation] = {}
         self._apis: dict[Endpoint, Management] = {}
 
     def host(self, node: Node) -> Host:
@@ -25,14 +31,31 @@ class Deployment:
     def observe(self) -> dict[str, Observation]:
         """By node name, departing nodes included."""
         seen = in_parallel(lambda host: host.observe(), self._hosts.values())
-        return dict(zip(self._hosts, seen, strict=True))
+        self._seen = dict(zip(self._hosts, seen, strict=True))
+        return dict(self._seen)
+
+    def _files(self, node: Node) -> Mapping[str, str]:
+        if node.name not in self._seen:
+            self._seen[node.name] = self.host(node).observe()
+        return self._seen[node.name].files
+
+    def as_started(self, node: Node) -> Node:
+        """With the ports that it has now. Until its turn in a roll, those are the old ones."""
+        return node.model_copy(update=json.loads(self._files(node).get(LISTENING, "{}")))
 
     def endpoint(self, node: Node, listener: str, login: Login | None = None) -> Endpoint:
         """With rabbitry's own login unless another is given."""
-        host, port = self.host(node).reach(listener)
-        if login:
-            return Endpoint(host, port, login.username, login.password)
-        return Endpoint(host, port, OPERATOR_USERNAME, self.blueprint.secrets.operator_password)
+        started, files = self.as_started(node), self._files(node)
+        host = self.host(node) if started == node else self.target.host(self.blueprint, started)
+        operator = (OPERATOR_USERNAME, self.blueprint.secrets.operator_password)
+        return Endpoint(
+            *host.reach(listener),
+            *((login.username, login.password) if login else operator),
+            ca=files.get(tls_files.CA) or None,
+            server_name=node.client_host,
+            # A node's certificate serves as a client's too.
+            key_pair=files.get(tls_files.KEY_PAIR) or None,
+        )
 
     def api(self, node: Node | None = None) -> Management:
         """The node's management API, or that of the first node that answers."""

@@ -1,6 +1,7 @@
 """From a spec and what the stack held before, to the next blueprint."""
 
 import secrets
+from pathlib import PurePosixPath
 
 from pydantic import Field
 
@@ -40,6 +41,13 @@ def draft(
     if faults:
         raise BadInput(*dict.fromkeys(faults))
     kept = credentials.kept_or_generated(spec, previous.secrets if previous else None)
+    if spec.active_tls:
+        from rabbitry.plan.certificates import kept_or_issued
+
+        names = {node.name: {node.client_host} for node in placement.nodes}
+        before = previous.secrets.certificates if previous else None
+        issued = kept_or_issued(spec.name, spec.active_tls, names, before)
+        kept = kept.model_copy(update={"certificates": issued})
     staying = {node.name for node in placement.nodes}
     earlier = [*previous.nodes, *previous.departing] if previous else []
     return Blueprint(
@@ -72,8 +80,7 @@ def settings_faults(spec: ClusterSpec, previous: Blueprint | None = None) -> lis
         return []
     try:
         toolbox = target_of(spec).toolbox(spec, previous)
-        blueprint = sample(spec, pinned_version(spec, previous))
-        files = node_files.broker_files(blueprint, blueprint.nodes[0])
+        files = sample_files(spec, pinned_version(spec, previous))
     except BadInput as error:
         return error.faults
     return schema.settings_faults(toolbox, spec, files) if toolbox else []
@@ -84,21 +91,22 @@ def _same_settings(spec: ClusterSpec, other: ClusterSpec) -> bool:
     return all(getattr(spec, key) == getattr(other, key) for key in keys)
 
 
-def sample(spec: ClusterSpec, version: str) -> Blueprint:
-    """A blueprint with the usual ports and no real secrets, for files that no node will get."""
+def sample_files(spec: ClusterSpec, version: str) -> dict[str, str]:
+    """A first node's files with stand-ins for names and secrets, and with no certificates."""
     ports = {name: LISTENERS[name].port for name in ("amqp", "management")}
     ports |= spec.ports.model_dump(exclude_none=True)
     nodes = [
         Node(name=f"rabbit@node{n}", label=f"node{n}", client_host=f"node{n}", ports=ports)
         for n in range(1, spec.node_count + 1)
     ]
-    return Blueprint(
+    blueprint = Blueprint(
         id="sample",
         stack="sample",
         spec=spec,
         placement=Placement(version=str(Version.parse(version)), nodes=nodes),
         secrets=Secrets(cookie="generated", operator_password="generated", logins={}),
     )
+    return node_files.broker_files(blueprint, nodes[0], PurePosixPath("/var/lib/rabbitmq"))
 
 
 def all_faults(source: Source, checked: Checked) -> list[Fault]:

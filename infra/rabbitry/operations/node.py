@@ -7,7 +7,7 @@ from rabbitry.errors import RabbitryError
 from rabbitry.operations import gate, rejoin
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
-from rabbitry.plan import node_changes, node_files
+from rabbitry.plan import node_changes, node_files, tls_files
 from rabbitry.plan.blueprint import Node
 from rabbitry.plan.node_changes import NodeChange
 from rabbitry.progress import log
@@ -15,7 +15,8 @@ from rabbitry.targets.host import Host, Observation
 
 
 def wanted_files(deployment: Deployment, node: Node) -> dict[str, str]:
-    return node_files.all_files(deployment.blueprint, node, deployment.host(node).launch())
+    host = deployment.host(node)
+    return node_files.all_files(deployment.blueprint, node, host.home, host.launch())
 
 
 def needed_change(deployment: Deployment, node: Node, seen: Observation) -> NodeChange:
@@ -61,3 +62,5 @@ def _change_live(host: Host, change: NodeChange) -> None:
         log.info("setting the plugins of %s", host.node.label)
         tools.call(host, "rabbitmq-plugins", "set", "--online", *change.plugins)
     host.write_files(change.files)
+    if change.files.get(tls_files.KEY_PAIR):
+        tools.evaluate(host, "reload_certificates")

@@ -45,8 +45,9 @@ def _obstacle(deployment: Deployment, node: Node, peers: Sequence[Node]) -> str 
     if absent := [peer.label for peer in peers if peer.name not in view.running]:
         return f"{node.label} does not see {', '.join(absent)} running"
     if node.name not in view.drained:
+        port = deployment.as_started(node).ports["amqp"]
         try:
-            deployment.api(node).get(f"health/checks/port-listener/{node.ports['amqp']}", 15)
+            deployment.api(node).get(f"health/checks/port-listener/{port}", 15)
         except (ApiError, Unreachable):
             return f"{node.label} does not take AMQP connections yet"
     return None

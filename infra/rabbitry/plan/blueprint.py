@@ -50,11 +50,30 @@ class Login(Model):
     generated: bool
 
 
+class KeyPair(Model):
+    certificate: str
+    key: str = Field(repr=False)
+
+    @property
+    def pem(self) -> str:
+        return f"{self.certificate.strip()}\n{self.key.strip()}\n"
+
+
+class Certificates(Model):
+    ca: str
+    ca_key: str | None = Field(repr=False)
+    """None when the user brings the certificates."""
+    holders: dict[str, KeyPair]
+    """By node name."""
+
+
 class Secrets(Model):
     cookie: str = Field(repr=False)
     operator_password: str = Field(repr=False)
     logins: dict[str, list[Login]]
     """By account: the admin, a service or a user. The last is current; all of them work."""
+    certificates: Certificates | None = None
+    """Set exactly when TLS is on."""
 
     def masked(self, text: str) -> str:
         passwords = [login.password for logins in self.logins.values() for login in logins]

@@ -50,7 +50,8 @@ def rotated(spec: ClusterSpec, current: Secrets, names: Collection[str]) -> Secr
             ]
     if COOKIE in names:
         # rabbitry's own login is restored through the cookie, so both go together.
-        return Secrets(cookie=_generated(), operator_password=_generated(), logins=logins)
+        fresh = {"cookie": _generated(), "operator_password": _generated()}
+        return current.model_copy(update={"logins": logins, **fresh})
     return current.model_copy(update={"logins": logins})
 
 

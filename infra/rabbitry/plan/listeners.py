@@ -1,60 +1,57 @@
 """The ports that a node may listen on, and the rabbitmq.conf keys that set them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Listener:
     port: int
+    tls_port: int
     key: str
     plugins: tuple[str, ...] = ()
     """Any of these opens it. With none, it is always open."""
     is_http: bool = False
 
-    def conf(self, address: str | None, port: int) -> dict[str, str]:
-        if self.is_http:
-            bound = {f"{self.key}.tcp.ip": address} if address else {}
-            return bound | {f"{self.key}.tcp.port": str(port)}
-        return {f"{self.key}.tcp.default": f"{address}:{port}" if address else str(port)}
+    def conf(
+        self, address: str | None, port: int, tls: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """`tls` holds the certificate options. With them, no cleartext port stays open."""
+        key = f"{self.key}.{'ssl' if tls else 'tcp'}"
+        if not self.is_http:
+            closed = {f"{self.key}.tcp": "none"} if tls else {}
+            return closed | {f"{key}.default": f"{address}:{port}" if address else str(port)}
+        settings = ({"ip": address} if address else {}) | {"port": str(port), **(tls or {})}
+        # All but management keep their cleartext port unless they are told.
+        closed = {f"{self.key}.tcp.listener": "none"} if tls and self.plugins else {}
+        return closed | {f"{key}.{name}": value for name, value in settings.items()}
 
+
+def _plugins(*names: str) -> tuple[str, ...]:
+    return tuple(f"rabbitmq_{name}" for name in names)
+
+
+_WEB_MQTT = _plugins("web_mqtt", "web_mqtt_examples")
+_WEB_STOMP = _plugins("web_stomp", "web_stomp_examples")
+_PROMETHEUS = _plugins("prometheus", "shovel_prometheus", "federation_prometheus")
 
 LISTENERS = {
-    "amqp": Listener(5672, "listeners"),
-    "management": Listener(15672, "management", is_http=True),
-    "prometheus": Listener(
-        15692,
-        "prometheus",
-        ("rabbitmq_prometheus", "rabbitmq_shovel_prometheus", "rabbitmq_federation_prometheus"),
-        is_http=True,
-    ),
-    "stream": Listener(
-        5552, "stream.listeners", ("rabbitmq_stream", "rabbitmq_stream_management")
-    ),
-    "mqtt": Listener(
-        1883,
-        "mqtt.listeners",
-        ("rabbitmq_mqtt", "rabbitmq_web_mqtt", "rabbitmq_web_mqtt_examples"),
-    ),
-    "stomp": Listener(
-        61613,
-        "stomp.listeners",
-        ("rabbitmq_stomp", "rabbitmq_web_stomp", "rabbitmq_web_stomp_examples"),
-    ),
-    "web_mqtt": Listener(
-        15675, "web_mqtt", ("rabbitmq_web_mqtt", "rabbitmq_web_mqtt_examples"), is_http=True
-    ),
-    "web_stomp": Listener(
-        15674, "web_stomp", ("rabbitmq_web_stomp", "rabbitmq_web_stomp_examples"), is_http=True
-    ),
+    "amqp": Listener(5672, 5671, "listeners"),
+    "management": Listener(15672, 15671, "management", is_http=True),
+    "prometheus": Listener(15692, 15691, "prometheus", _PROMETHEUS, is_http=True),
+    "stream": Listener(5552, 5551, "stream.listeners", _plugins("stream", "stream_management")),
+    "mqtt": Listener(1883, 8883, "mqtt.listeners", _plugins("mqtt") + _WEB_MQTT),
+    "stomp": Listener(61613, 61614, "stomp.listeners", _plugins("stomp") + _WEB_STOMP),
+    "web_mqtt": Listener(15675, 15676, "web_mqtt", _WEB_MQTT, is_http=True),
+    "web_stomp": Listener(15674, 15673, "web_stomp", _WEB_STOMP, is_http=True),
 }
 DISTRIBUTION_PORT = 25672
 
 
-def default_ports(plugins: Collection[str]) -> dict[str, int]:
+def default_ports(plugins: Collection[str], *, tls: bool = False) -> dict[str, int]:
     """The usual port of each listener that a node with these plugins opens for clients."""
     return {
-        name: listener.port
+        name: listener.tls_port if tls else listener.port
         for name, listener in LISTENERS.items()
         if not listener.plugins or any(plugin in plugins for plugin in listener.plugins)
     }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from rabbitry.plan.node_files import ADVANCED, CONF, COOKIE, LAUNCH, PLUGINS
 from rabbitry.plan.settings import MEMORY_SHARE_KEY, PARTITION_KEY, PEER_KEY
+from rabbitry.plan.tls_files import CA
 
 # Only a blank node reads these.
 FIRST_BOOT_KEYS = (PEER_KEY, "default_pass")
@@ -55,10 +56,15 @@ def compare(present: Mapping[str, str], wanted: Mapping[str, str]) -> NodeChange
     new_cookie = present.get(COOKIE, wanted[COOKIE]) != wanted[COOKIE]
     if new_cookie or COOKIE not in present:
         reasons.append("Erlang cookie")
+    new_trust = CA in present and present[CA] != wanted[CA]
+    if new_trust:
+        reasons = [key for key in reasons if "ssl" not in key] + ["TLS"]
     files = {name: text for name, text in wanted.items() if present.get(name) != text}
     plugins = plugin_names(wanted[PLUGINS])
     same_plugins = plugin_names(present.get(PLUGINS, "")) == plugins
     if same_plugins:
         # The broker rewrites this file in a style of its own.
         files.pop(PLUGINS, None)
-    return NodeChange(files, reasons, new_cookie, live, None if same_plugins else plugins)
+    return NodeChange(
+        files, reasons, new_cookie or new_trust, live, None if same_plugins else plugins
+    )

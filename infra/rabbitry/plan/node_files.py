@@ -4,12 +4,13 @@ import json
 from collections.abc import Mapping
 from functools import cache
 from importlib import resources
+from pathlib import PurePosixPath
 from typing import Any
 
 import jinja2
 
 from rabbitry.errors import BadInput, Fault
-from rabbitry.plan import erlang_terms, settings
+from rabbitry.plan import erlang_terms, settings, tls_files
 from rabbitry.plan.blueprint import Blueprint, Node
 
 CONF = "rabbitmq.conf"
@@ -17,6 +18,7 @@ ADVANCED = "advanced.config"
 PLUGINS = "enabled_plugins"
 COOKIE = ".erlang.cookie"
 LAUNCH = "launch.json"
+LISTENING = "ports.json"
 
 
 def _conf_value(value: object) -> str:
@@ -45,13 +47,13 @@ def render(template: str, **values: Any) -> str:
     return _compiled(text).render(values)
 
 
-def broker_files(blueprint: Blueprint, node: Node) -> dict[str, str]:
+def broker_files(blueprint: Blueprint, node: Node, home: PurePosixPath) -> dict[str, str]:
     values = {
         "spec": blueprint.spec,
         "node": node,
         "nodes": blueprint.nodes,
         "version": blueprint.version,
-        "settings": settings.conf(blueprint, node),
+        "settings": settings.conf(blueprint, node, home),
         "advanced": settings.advanced(blueprint.spec),
         "plugins": settings.plugins(blueprint.spec),
     }
@@ -68,8 +70,12 @@ def broker_files(blueprint: Blueprint, node: Node) -> dict[str, str]:
     return files
 
 
-def all_files(blueprint: Blueprint, node: Node, launch: Mapping[str, str]) -> dict[str, str]:
-    return broker_files(blueprint, node) | {
+def all_files(
+    blueprint: Blueprint, node: Node, home: PurePosixPath, launch: Mapping[str, str]
+) -> dict[str, str]:
+    return broker_files(blueprint, node, home) | {
+        **tls_files.files(blueprint, node, home),
+        LISTENING: node.model_dump_json(include={"ports", "published"}),
         COOKIE: blueprint.secrets.cookie,
         LAUNCH: json.dumps(launch, indent=1, sort_keys=True),
     }

@@ -12,6 +12,9 @@ def _address(node: Node, listener: str) -> str:
 
 
 def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
+    certificates = blueprint.secrets.certificates
+    secure = "s" if certificates else ""
+
     def account(login: Login) -> dict[str, Any]:
         return {"username": login.username, "password": login.password if show_secrets else MASK}
 
@@ -19,7 +22,8 @@ def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
         password = quote(login.password, safe="") if show_secrets else MASK
         user, path = quote(login.username, safe=""), quote(vhost, safe="")
         return [
-            f"amqp://{user}:{password}@{_address(node, 'amqp')}/{path}" for node in blueprint.nodes
+            f"amqp{secure}://{user}:{password}@{_address(node, 'amqp')}/{path}"
+            for node in blueprint.nodes
         ]
 
     logins = {name: found[-1] for name, found in blueprint.secrets.logins.items()}
@@ -28,7 +32,10 @@ def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
     return {
         "version": blueprint.placement.version,
         "amqp_urls": amqp_urls(blueprint.admin, "/"),
-        "management_urls": [f"http://{_address(node, 'management')}" for node in blueprint.nodes],
+        "management_urls": [
+            f"http{secure}://{_address(node, 'management')}" for node in blueprint.nodes
+        ],
+        "ca": certificates.ca if certificates else None,
         "admin": account(blueprint.admin),
         "services": {
             name: account(logins[name]) | {"amqp_urls": amqp_urls(logins[name], vhost)}

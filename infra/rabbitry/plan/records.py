@@ -22,15 +22,16 @@ class Identity(Model):
 
     @classmethod
     def of(cls, blueprint: Blueprint) -> "Identity":
-        # Supplied passwords may open other things too, and the user still has them.
+        # Supplied passwords may open other things too, and a CA's key belongs on no node.
         logins = blueprint.secrets.logins
         generated = {account: found for account, found in logins.items() if found[-1].generated}
+        kept = {"logins": generated, "certificates": None}
         return cls(
             id=blueprint.id,
             name=blueprint.spec.name,
             stack=blueprint.stack,
             placement=blueprint.placement,
-            secrets=blueprint.secrets.model_copy(update={"logins": generated}),
+            secrets=blueprint.secrets.model_copy(update=kept),
         )
 
     @classmethod

@@ -1,8 +1,9 @@
 """What a node's rabbitmq.conf, advanced.config and plugin list should say."""
 
+from pathlib import PurePosixPath
 from typing import Any
 
-from rabbitry.plan import topology
+from rabbitry.plan import tls_files, topology
 from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.plan.listeners import LISTENERS, default_ports
 from rabbitry.spec.cluster import OPERATOR_USERNAME, ClusterSpec
@@ -23,15 +24,29 @@ def plugins(spec: ClusterSpec) -> list[str]:
 
 def wanted_ports(spec: ClusterSpec) -> dict[str, int]:
     """The first node's preferred port for each listener that clients use."""
-    return default_ports(plugins(spec)) | spec.ports.model_dump(exclude_none=True)
+    usual = default_ports(plugins(spec), tls=spec.active_tls is not None)
+    return usual | spec.ports.model_dump(exclude_none=True)
 
 
-def conf(blueprint: Blueprint, node: Node) -> dict[str, str]:
+def erlang_flags(blueprint: Blueprint, home: PurePosixPath) -> str:
+    """For the broker's VM and for the CLI tools alike."""
+    if blueprint.secrets.certificates is None:
+        return ""
+    return f"-proto_dist inet_tls -ssl_dist_optfile {home / tls_files.DISTRIBUTION}"
+
+
+def conf(blueprint: Blueprint, node: Node, home: PurePosixPath) -> dict[str, str]:
     spec, placement = blueprint.spec, blueprint.placement
     settings: dict[str, object] = {"cluster_name": spec.name}
+    tls = tls_files.options(home) if blueprint.secrets.certificates else None
     for name, listener in LISTENERS.items():
         if name in node.ports:
-            settings |= listener.conf(placement.bind_address, node.ports[name])
+            settings |= listener.conf(placement.bind_address, node.ports[name], tls)
+    if tls and spec.active_tls:
+        settings |= {f"ssl_options.{key}": path for key, path in tls.items()}
+        settings["ssl_options.verify"] = "verify_peer"
+        is_required = spec.active_tls.client_certificates == "required"
+        settings["ssl_options.fail_if_no_peer_cert"] = str(is_required).lower()
     # Naming a default user also keeps the broker from making `guest`.
     settings["default_user"] = OPERATOR_USERNAME
     settings["default_pass"] = blueprint.secrets.operator_password

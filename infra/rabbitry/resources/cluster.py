@@ -39,6 +39,8 @@ class Cluster(pulumi.ComponentResource):
     amqp_urls: pulumi.Output[list[str]]
     """One for each node, logging in as the admin. Secret."""
     management_urls: pulumi.Output[list[str]]
+    ca: pulumi.Output[str | None]
+    """In PEM, when TLS is on."""
     admin: pulumi.Output[Account]
     """Secret."""
     services: pulumi.Output[dict[str, Service]]
@@ -105,11 +107,12 @@ class Cluster(pulumi.ComponentResource):
         plain = pulumi.Output.unsecret(values)
         self.version = plain["version"]
         self.management_urls = plain["management_urls"]
+        self.ca = plain["ca"]
         self.amqp_urls = values["amqp_urls"]
         self.admin = values["admin"]
         self.services = values["services"]
         self.users = values["users"]
-        names = ("version", "management_urls", "amqp_urls", "admin", "services", "users")
+        names = ("version", "management_urls", "ca", "amqp_urls", "admin", "services", "users")
         self.outputs = {name: getattr(self, name) for name in names}
         self.register_outputs({"version": self.version, "management_urls": self.management_urls})
 

@@ -13,6 +13,7 @@ from rabbitry.spec.docker import DockerSpec
 from rabbitry.spec.profiles import PROFILES, ProfileName
 from rabbitry.spec.ssh import SshSpec
 from rabbitry.spec.target import LocalSpec
+from rabbitry.spec.tls import Tls, TlsSwitch
 from rabbitry.spec.topology import TopologySpec
 from rabbitry.spec.vagrant import VagrantSpec
 from rabbitry.spec.versions import DEFAULT_SERIES, Version
@@ -70,9 +71,9 @@ class Ports(Model):
     """The first node's ports. Where nodes share an address, the next ones count up."""
 
     amqp: Port | None = None
-    """Default 5672, or a free port if that is taken."""
+    """Default 5672 (5671 with TLS), or a free port if that is taken."""
     management: Port | None = None
-    """Default 15672, or a free port if that is taken."""
+    """Default 15672 (15671 with TLS), or a free port if that is taken."""
 
 
 class Admin(Model):
@@ -107,6 +108,8 @@ class ClusterSpec(TopologySpec):
     """The administrator's login."""
     broker: Broker = Field(default_factory=Broker)
     """Settings of every node."""
+    tls: TlsSwitch | None = None
+    """on, off or a mapping. Default: on for ssh hosts, off elsewhere."""
     templates: Annotated[
         dict[str, str], BeforeValidator(_read_templates, json_schema_input_type=str)
     ] = Field(default={})
@@ -145,6 +148,12 @@ class ClusterSpec(TopologySpec):
     @property
     def is_protected(self) -> bool:
         return self.target.is_remote if self.protect is None else self.protect
+
+    @property
+    def active_tls(self) -> Tls | None:
+        if self.tls is None:
+            return Tls() if self.target.is_remote else None
+        return None if self.tls == "off" else self.tls
 
     def all_accounts(self) -> dict[str, str | None]:
         return {self.admin.username: self.admin.password} | self.accounts()

@@ -78,10 +78,8 @@ def render(file: FileOption = None, stack: StackOption = DEFAULT_STACK) -> None:
     """Print a node's config files, with stand-ins for names, ports and secrets."""
     from rabbitry.cli import cluster_file
     from rabbitry.cli.workspace import Workspace
-    from rabbitry.operations.drafting import sample
-    from rabbitry.plan.node_files import broker_files
+    from rabbitry.operations.drafting import sample_files
 
     spec = cluster_file.read_valid(Workspace(stack, file))
-    blueprint = sample(spec, spec.version)
-    for name, text in broker_files(blueprint, blueprint.nodes[0]).items():
+    for name, text in sample_files(spec, spec.version).items():
         print(f"==> {name} <==\n{text}")

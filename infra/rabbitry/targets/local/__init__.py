@@ -1,5 +1,6 @@
 """Nodes as processes on this machine, listening on loopback."""
 
+import json
 import shutil
 import signal
 from collections.abc import Mapping
@@ -11,7 +12,7 @@ import platformdirs
 from rabbitry.plan import settings
 from rabbitry.plan.blueprint import Blueprint, Node, Placement
 from rabbitry.plan.listeners import DISTRIBUTION_PORT
-from rabbitry.plan.records import Identity
+from rabbitry.plan.records import IDENTITY
 from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.target import LocalSpec
 from rabbitry.targets import ports
@@ -38,10 +39,13 @@ def _files_of_all_nodes() -> list[dict[str, str]]:
 
 def _ports_of_other_clusters(cluster_id: str) -> set[int]:
     reserved = set()
-    for identity in map(Identity.among, _files_of_all_nodes()):
-        if identity and identity.id != cluster_id:
-            reserved.add(int(identity.placement.site["epmd_port"]))
-            reserved.update(*(node.ports.values() for node in identity.placement.nodes))
+    for files in _files_of_all_nodes():
+        # Not through the model: another release of rabbitry may have made that cluster.
+        identity = json.loads(files.get(IDENTITY, "{}"))
+        if identity and identity["id"] != cluster_id:
+            placement = identity["placement"]
+            reserved.add(int(placement["site"]["epmd_port"]))
+            reserved.update(*(node["ports"].values() for node in placement["nodes"]))
     return reserved
 
 

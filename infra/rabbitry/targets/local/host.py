@@ -15,6 +15,7 @@ import psutil
 
 from rabbitry.broker.tools import Completed
 from rabbitry.errors import RabbitryError
+from rabbitry.plan import settings
 from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.plan.node_files import ADVANCED, CONF, PLUGINS
 from rabbitry.targets import ports
@@ -144,6 +145,9 @@ class LocalHost(Host):
     def _processes(self) -> list[psutil.Process]:
         return processes.of_node(self.blueprint.id, self.node.name)
 
+    def _erlang_flags(self) -> str:
+        return f"{_LOOPBACK_ONLY} {settings.erlang_flags(self.blueprint, self.home)}"
+
     def _variables(self) -> dict[str, str]:
         return {
             processes.CLUSTER_MARK: self.blueprint.id,
@@ -158,7 +162,7 @@ class LocalHost(Host):
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / PLUGINS),
             "RABBITMQ_MNESIA_BASE": str(self._data),
             "RABBITMQ_LOG_BASE": str(self._logs),
-            "RABBITMQ_CTL_ERL_ARGS": _LOOPBACK_ONLY,
+            "RABBITMQ_CTL_ERL_ARGS": self._erlang_flags(),
             "RABBITMQ_CTL_DIST_PORT_MAX": "35999",
         }
 
@@ -170,5 +174,5 @@ class LocalHost(Host):
             "RABBITMQ_DIST_PORT": str(self.node.ports["distribution"]),
             # The default binds the schedulers of all nodes to the same cores.
             "RABBITMQ_SCHEDULER_BIND_TYPE": "u",
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": _LOOPBACK_ONLY,
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": self._erlang_flags(),
         }

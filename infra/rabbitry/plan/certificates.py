@@ -1,0 +1,190 @@
+"""Issuing and renewing a cluster's certificates, and checking those that a user brings."""
+
+import ipaddress
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+
+from cryptography import x509
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from rabbitry.errors import BadInput, Fault
+from rabbitry.plan.blueprint import Certificates, KeyPair
+from rabbitry.spec.tls import Tls
+
+_CA_LIFETIME = timedelta(days=30 * 365)
+_CLOCK_SKEW = timedelta(minutes=10)
+_PURPOSES = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
+
+
+def kept_or_issued(
+    cluster: str, tls: Tls, names: Mapping[str, set[str]], previous: Certificates | None
+) -> Certificates:
+    """`names` holds, for each holder of a certificate, the names that it is reached by."""
+    if tls.ca and tls.certificate and tls.key:
+        own = KeyPair(certificate=tls.certificate, key=tls.key)
+        _check_own(tls.ca, own, set().union(*names.values()))
+        return Certificates(ca=tls.ca, ca_key=None, holders=dict.fromkeys(names, own))
+    if previous and previous.ca_key:
+        authority, earlier = (
+            KeyPair(certificate=previous.ca, key=previous.ca_key),
+            previous.holders,
+        )
+    else:
+        authority, earlier = _issue(f"rabbitry CA for {cluster}", (), _CA_LIFETIME, None), {}
+    lifetime = timedelta(milliseconds=tls.lifetime)
+    holders = {}
+    for holder, own_names in names.items():
+        wanted, pair = own_names | set(tls.names), earlier.get(holder)
+        if pair is None or not _is_fit(pair, wanted, lifetime):
+            pair = _issue(holder, wanted, lifetime, authority)
+        holders[holder] = pair
+    return Certificates(ca=authority.certificate, ca_key=authority.key, holders=holders)
+
+
+def issue_for_client(certificates: Certificates, name: str, tls: Tls) -> KeyPair:
+    if certificates.ca_key is None:
+        raise BadInput("this cluster uses your own CA; get client certificates from there")
+    authority = KeyPair(certificate=certificates.ca, key=certificates.ca_key)
+    return _issue(name, (), timedelta(milliseconds=tls.lifetime), authority)
+
+
+def _is_fit(pair: KeyPair, names: set[str], lifetime: timedelta) -> bool:
+    certificate = x509.load_pem_x509_certificate(pair.certificate.encode())
+    remaining = certificate.not_valid_after_utc - datetime.now(UTC)
+    return remaining > lifetime / 3 and not _uncovered(certificate, names)
+
+
+def _general_name(name: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(name))
+    except ValueError:
+        return x509.DNSName(name.lower().encode("idna").decode())
+
+
+def _uncovered(certificate: x509.Certificate, names: set[str]) -> list[str]:
+    listed = [
+        str(name.value).lower()
+        for extension in certificate.extensions
+        if isinstance(extension.value, x509.SubjectAlternativeName)
+        for name in extension.value
+    ]
+    spelled = {name: str(_general_name(name).value) for name in names}
+    return sorted(
+        name
+        for name, text in spelled.items()
+        if text not in listed and f"*.{text.partition('.')[2]}" not in listed
+    )
+
+
+def _issue(
+    subject: str, names: Iterable[str], lifetime: timedelta, authority: KeyPair | None
+) -> KeyPair:
+    """Without an authority, a new one."""
+    key = signer = ec.generate_private_key(ec.SECP256R1())
+    name = issuer = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, subject[:64])])
+    if authority:
+        issuer = x509.load_pem_x509_certificate(authority.certificate.encode()).subject
+        loaded = serialization.load_pem_private_key(authority.key.encode(), None)
+        assert isinstance(loaded, ec.EllipticCurvePrivateKey)
+        signer = loaded
+    now, is_ca = datetime.now(UTC), authority is None
+    builder = (
+        x509.CertificateBuilder(issuer, name, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - _CLOCK_SKEW)
+        .not_valid_after(now + lifetime)
+        .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
+        .add_extension(_key_usage(is_ca), critical=True)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()), False
+        )
+    )
+    if alternatives := [_general_name(each) for each in sorted(names)]:
+        builder = builder.add_extension(x509.SubjectAlternativeName(alternatives), False)
+    if not is_ca:
+        purposes = _PURPOSES if alternatives else _PURPOSES[1:]
+        builder = builder.add_extension(x509.ExtendedKeyUsage(purposes), False)
+    pem = serialization.Encoding.PEM
+    return KeyPair(
+        certificate=builder.sign(signer, hashes.SHA256()).public_bytes(pem).decode(),
+        key=key.private_bytes(
+            pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+        ).decode(),
+    )
+
+
+def _key_usage(is_ca: bool) -> x509.KeyUsage:
+    return x509.KeyUsage(
+        digital_signature=True,
+        content_commitment=False,
+        key_encipherment=False,
+        data_encipherment=False,
+        key_agreement=False,
+        key_cert_sign=is_ca,
+        crl_sign=is_ca,
+        encipher_only=False,
+        decipher_only=False,
+    )
+
+
+def _check_own(ca: str, pair: KeyPair, names: set[str]) -> None:
+    authorities, chain = _certificates(ca, "ca"), _certificates(pair.certificate, "certificate")
+    faults = []
+    try:
+        key = serialization.load_pem_private_key(pair.key.encode(), None)
+        if key.public_key() != chain[0].public_key():
+            faults.append(("key", "is not the key of the certificate"))
+    except TypeError:
+        faults.append(("key", "has a passphrase; give it without one, as a stack secret"))
+    except ValueError:
+        faults.append(("key", "is not a private key in PEM format"))
+    if missing := _uncovered(chain[0], names):
+        faults.append(("certificate", f"is not valid for {', '.join(missing)}"))
+    for extension in chain[0].extensions:
+        purposes = extension.value
+        if isinstance(purposes, x509.ExtendedKeyUsage) and not set(_PURPOSES) <= set(purposes):
+            reason = "needs both serverAuth and clientAuth: nodes connect to each other with it"
+            faults.append(("certificate", reason))
+    path = _path_to_a_root(chain, authorities)
+    if path is None:
+        faults.append(("certificate", "has no chain up to a root in `ca`; add the intermediates"))
+    now = datetime.now(UTC)
+    for certificate in path or chain:
+        start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        if not start <= now <= end:
+            subject = certificate.subject.rfc4514_string()
+            reason = f"{subject} is valid only from {start:%Y-%m-%d} to {end:%Y-%m-%d}"
+            faults.append(("certificate" if certificate in chain else "ca", reason))
+    if faults:
+        raise BadInput(*(Fault(("tls", key_name), reason) for key_name, reason in faults))
+
+
+def _certificates(pem: str, key_name: str) -> list[x509.Certificate]:
+    try:
+        return x509.load_pem_x509_certificates(pem.encode())
+    except ValueError:
+        raise BadInput(Fault(("tls", key_name), "holds no certificate in PEM format")) from None
+
+
+def _path_to_a_root(
+    chain: list[x509.Certificate], authorities: list[x509.Certificate]
+) -> list[x509.Certificate] | None:
+    path = chain[:1]
+    while not (path[-1] in authorities and path[-1].issuer == path[-1].subject):
+        unused = (each for each in authorities + chain if each not in path)
+        issuer = next((each for each in unused if _has_issued(each, path[-1])), None)
+        if issuer is None:
+            return None
+        path.append(issuer)
+    return path
+
+
+def _has_issued(issuer: x509.Certificate, certificate: x509.Certificate) -> bool:
+    try:
+        certificate.verify_directly_issued_by(issuer)
+    except (ValueError, TypeError, InvalidSignature):
+        return False
+    return True
