@@ -14,10 +14,17 @@ setup: .venv/installed
 	$(BIN)/python -m compileall -q infra
 	touch $@
 
-up: setup
+.venv/docker-installed: .venv/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[docker]'
+	touch $@
+
+# Only for stacks that need it: plain `pulumi` looks for the plugin of every installed provider.
+DOCKER_EXTRA := $(if $(shell grep -sE '^[^\#]*\b(target|kind): *.?docker' infra/clusters/$(STACK).yaml),.venv/docker-installed)
+
+up: setup $(DOCKER_EXTRA)
 	$(BIN)/rabbitry up --stack $(STACK) --yes
 
-down: setup
+down: setup $(DOCKER_EXTRA)
 	$(BIN)/rabbitry down --stack $(STACK) --yes
 
 test: setup

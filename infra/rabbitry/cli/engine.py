@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from rabbitry import handover
-from rabbitry.cli import locks
+from rabbitry.cli import locks, plugins
 from rabbitry.cli.events import Display
 from rabbitry.cli.workspace import Setting, Workspace
 from rabbitry.errors import RabbitryError
@@ -111,6 +111,8 @@ class Engine:
         with tempfile.NamedTemporaryFile(prefix="rabbitry-") as report_file:
             variables = handover.environment(dict(request), Path(report_file.name))
             variables["PULUMI_ENABLE_STREAMING_JSON_PREVIEW"] = "true"
+            if action != "destroy":
+                variables |= plugins.provide(workspace, self.program)
             with self.started(arguments, variables, subprocess.PIPE) as engine:
                 changes = self._display.show(engine.stdout or ())
             report = handover.read_report(Path(report_file.name))

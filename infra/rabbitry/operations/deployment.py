@@ -52,7 +52,7 @@ class Deployment:
             *host.reach(listener),
             *((login.username, login.password) if login else operator),
             ca=files.get(tls_files.CA) or None,
-            server_name=node.client_host,
+            server_name=started.client_host,
             # A node's certificate serves as a client's too.
             key_pair=files.get(tls_files.KEY_PAIR) or None,
         )

@@ -75,7 +75,7 @@ def all_files(
 ) -> dict[str, str]:
     return broker_files(blueprint, node, home) | {
         **tls_files.files(blueprint, node, home),
-        LISTENING: node.model_dump_json(include={"ports", "published"}),
+        LISTENING: node.model_dump_json(include={"client_host", "ports", "published"}),
         COOKIE: blueprint.secrets.cookie,
         LAUNCH: json.dumps(launch, indent=1, sort_keys=True),
     }

@@ -10,7 +10,7 @@ from rabbitry import handover
 from rabbitry.errors import BadInput, RabbitryError
 from rabbitry.plan import checks
 from rabbitry.plan.outputs import outputs
-from rabbitry.resources.infrastructure import Infrastructure, infrastructure_of
+from rabbitry.resources.infrastructure import Infrastructure, Resources, infrastructure_of
 from rabbitry.resources.late_values import LateValues
 from rabbitry.resources.packing import pack, unpack_blueprint
 from rabbitry.resources.preflight import Preflight
@@ -73,25 +73,25 @@ class Cluster(pulumi.ComponentResource):
         smoke = self._step("smoke", [topology], self._guard)
         self._publish(smoke.blueprint)
 
-    def _after(self, earlier: pulumi.Input[list[pulumi.Resource]]) -> pulumi.ResourceOptions:
+    def _after(self, earlier: pulumi.Input[Resources]) -> pulumi.ResourceOptions:
         return pulumi.ResourceOptions(parent=self, depends_on=earlier, protect=False)
 
     def _step(
         self,
         step: str,
-        earlier: pulumi.Input[list[pulumi.Resource]],
+        earlier: pulumi.Input[Resources],
         opts: pulumi.ResourceOptions | None = None,
     ) -> Step:
         return Step(self._step_name, step, self._preflight, self._after(earlier).merge(opts))
 
-    def _chain_nodes(self, count: int, infrastructure: Infrastructure) -> list[pulumi.Resource]:
+    def _chain_nodes(self, count: int, infrastructure: Infrastructure) -> Resources:
         """One node after the other, in the order that Preflight finds in the live cluster."""
         shared = infrastructure.before_install(self._after([self._preflight]))
         install = self._step("install", shared)
-        links: list[list[pulumi.Resource]] = []
+        links: list[Resources] = []
 
-        def before(index: int) -> pulumi.Output[list[pulumi.Resource]]:
-            def previous_link(order: Any) -> list[pulumi.Resource]:
+        def before(index: int) -> pulumi.Output[Resources]:
+            def previous_link(order: Any) -> Resources:
                 turn = 0 if pulumi.contains_unknowns(order) else order.index(index)
                 return [install, *(links[int(order[turn - 1])] if turn else [])]
 

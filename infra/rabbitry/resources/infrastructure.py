@@ -8,6 +8,8 @@ import pulumi
 from rabbitry.plan.blueprint import Blueprint
 from rabbitry.spec.cluster import ClusterSpec
 
+Resources = list[pulumi.Input[pulumi.Resource]]
+
 
 class Infrastructure:
     """Adds nothing. A target overrides it with `INFRASTRUCTURE` in the module of its name."""
@@ -17,10 +19,10 @@ class Infrastructure:
         self.spec = spec
         self.blueprint = blueprint
 
-    def before_install(self, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+    def before_install(self, opts: pulumi.ResourceOptions) -> Resources:
         return []
 
-    def after_node(self, index: int, opts: pulumi.ResourceOptions) -> list[pulumi.Resource]:
+    def after_node(self, index: int, opts: pulumi.ResourceOptions) -> Resources:
         """These are done before the next node's gate."""
         return []
 
