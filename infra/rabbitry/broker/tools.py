@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -51,7 +52,8 @@ def evaluate(toolbox: Toolbox, script: str, data: object = None, seconds: float 
     """Run `scripts/<script>.erl` inside the node.
 
     A script is a sequence of expressions without the final dot. It finds `data` in `Input`
-    (maps have binary keys), and its last value comes back through JSON.
+    (maps have binary keys), and its last value comes back through JSON. A line `%include NAME`
+    stands for the text of another script.
     """
     program = _program(script, data)
     return _answer(call(toolbox, "rabbitmqctl", "eval", stdin=program, seconds=seconds))
@@ -67,9 +69,14 @@ def evaluate_offline(toolbox: Toolbox, script: str, data: object = None) -> Any:
     return _answer(call(toolbox, "erl", *arguments, stdin=_program(script, data)))
 
 
+def _text(script: str) -> str:
+    body = resources.files("rabbitry.broker").joinpath(f"scripts/{script}.erl").read_text()
+    return re.sub(r"(?m)^%include (\w+)$", lambda line: _text(line[1]), body)
+
+
 def _program(script: str, data: object) -> str:
     # Data travels as base64 on stdin: no text can become code, or show among process arguments.
-    body = resources.files("rabbitry.broker").joinpath(f"scripts/{script}.erl").read_text()
+    body = _text(script)
     encoded = base64.b64encode(json.dumps(data).encode()).decode()
     code = " ".join(line for line in body.splitlines() if not line.lstrip().startswith("%"))
     return (

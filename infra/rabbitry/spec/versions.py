@@ -93,6 +93,11 @@ class Version:
         return self.numbers >= (3, 13)
 
     @property
+    def has_last_death_headers(self) -> bool:
+        """A dead letter can be routed by the queue, exchange and reason of its latest death."""
+        return self.numbers >= (3, 13)
+
+    @property
     def has_effective_config_api(self) -> bool:
         return self.numbers >= (3, 12)
 
