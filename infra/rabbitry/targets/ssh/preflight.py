@@ -1,0 +1,156 @@
+"""Why hosts cannot take their nodes. All are asked before any is changed."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median
+
+from rabbitry.concurrency import in_parallel
+from rabbitry.errors import BadInput, RabbitryError
+from rabbitry.plan.records import Identity
+from rabbitry.targets.host import Observation
+from rabbitry.targets.ssh import network
+from rabbitry.targets.ssh.connection import PortClosed
+from rabbitry.targets.ssh.facts import Facts
+from rabbitry.targets.ssh.failures import Denied
+from rabbitry.targets.ssh.host import RemoteHost
+
+_PROGRAMS = frozenset(
+    ("awk", "bash", "cmp", "find", "flock", "gzip", "runuser", "sha256sum", "tar", "timeout")
+) | {"useradd"}
+_LEAST_MEMORY = 512 * 1000**2
+_ROOM_FOR_PROGRAMS = 300 * 1000**2
+_USUAL_DISK_FREE_LIMIT = 2 * 1000**3
+_MOST_SECONDS_OF_SKEW = 5
+
+
+def refusals(hosts: Sequence[RemoteHost], seen: Mapping[str, Observation]) -> list[str]:
+    """Hosts that are out of reach, or another cluster's, are refused elsewhere."""
+    hosts = [host for host in hosts if _is_available(host, seen[host.node.name])]
+    if all(_is_as_wanted(host, seen[host.node.name]) for host in hosts):
+        return []
+    gathered = in_parallel(lambda host: Facts.gather(host.shell, host.variables), hosts)
+    facts = dict(zip(hosts, gathered, strict=True))
+    found = in_parallel(
+        lambda host: list(_objections(host, facts[host], seen[host.node.name])), hosts
+    )
+    lines = [
+        f"{host.node.label}: {objection}"
+        for host, objections in zip(hosts, found, strict=True)
+        for objection in objections
+    ]
+    # What follows must not keep a cluster that exists from being mended.
+    if new := [host for host in hosts if not facts[host].owners]:
+        by_label = {host.node.label: facts[host] for host in hosts}
+        lines += [*twins(by_label), *skewed_clocks(by_label)]
+        running = [host for host in hosts if seen[host.node.name].running]
+        fit = [host for host in new if not found[hosts.index(host)]]
+        lines += [] if any(twins(by_label)) else network.obstacles(fit, running)
+    return lines
+
+
+def _is_available(host: RemoteHost, seen: Observation) -> bool:
+    owner = Identity.among(seen.files)
+    return not seen.unreachable and (owner is None or owner.id == host.blueprint.id)
+
+
+def _is_as_wanted(host: RemoteHost, seen: Observation) -> bool:
+    owner = Identity.among(seen.files)
+    is_placed = owner is not None and owner.placement == host.blueprint.placement
+    return seen.installed and seen.running and is_placed
+
+
+def _objections(host: RemoteHost, facts: Facts, seen: Observation) -> Iterator[str]:
+    if facts.system != "Linux":
+        yield f"it runs {facts.system}, and not Linux"
+        return
+    if not facts.has_systemd:
+        yield "systemd is not running on it"
+    if missing := sorted(_PROGRAMS - facts.programs):
+        yield f"it lacks the programs {', '.join(missing)}"
+    if occupied := list(_occupants(host, facts)):
+        yield from occupied
+        return
+    for listener, port in (host.node.ports | {"epmd": network.EPMD_PORT}).items():
+        if port in facts.taken_ports:
+            yield f"another program has port {port}, which the node needs for {listener}"
+    if not facts.owners:
+        yield from _too_small(host, facts)
+        yield from _no_tunnel(host)
+    if not seen.installed:
+        yield from _cannot_install(host, facts)
+
+
+def _occupants(host: RemoteHost, facts: Facts) -> Iterator[str]:
+    if facts.foreign:
+        yield (
+            f"it has a RabbitMQ or data that rabbitry did not make ({', '.join(facts.foreign)}). "
+            "That is never taken over or wiped: remove it yourself, or choose another host"
+        )
+    for owner in set(facts.owners) - {host.owner}:
+        cluster_id, _, name = owner.partition(" ")
+        if cluster_id != host.blueprint.id:
+            yield f"it holds the node {name} of another stack's cluster"
+        else:
+            yield (
+                f"it holds the node {name}, which cannot become {host.node.name}. Keep its "
+                "address, or take the host out of the file, run `up`, and put it back"
+            )
+
+
+def _gigabytes(size: int) -> str:
+    return f"{size / 1000**3:.2f} GB"
+
+
+def _too_small(host: RemoteHost, facts: Facts) -> Iterator[str]:
+    broker = host.blueprint.spec.broker
+    memory = max(_LEAST_MEMORY, broker.memory_limit or 0)
+    if facts.memory < memory:
+        yield f"it has {_gigabytes(facts.memory)} of memory, and needs {_gigabytes(memory)}"
+    limit = _USUAL_DISK_FREE_LIMIT if broker.disk_free_limit is None else broker.disk_free_limit
+    is_own_limit = any(key.startswith("disk_free_limit.") for key in broker.conf)
+    if not is_own_limit and facts.free_for_data < limit + _ROOM_FOR_PROGRAMS:
+        yield (
+            f"its disk has {_gigabytes(facts.free_for_data)} free, and the broker holds "
+            f"publishers below {_gigabytes(limit)}; make room, or lower broker.disk_free_limit"
+        )
+
+
+def _no_tunnel(host: RemoteHost) -> Iterator[str]:
+    try:
+        port = host.node.ports["management"]
+        host.shell.connection.connect_onwards("127.0.0.1", port, 30).close()
+    except PortClosed:
+        pass
+    except Denied as error:
+        yield f"{error}, which rabbitry needs to reach the broker"
+
+
+def _cannot_install(host: RemoteHost, facts: Facts) -> Iterator[str]:
+    if facts.free_for_programs < _ROOM_FOR_PROGRAMS:
+        free = _gigabytes(facts.free_for_programs)
+        yield f"only {free} of disk is free for {host.release.folder}"
+    if objections := host.installer.objections(host.release, facts):
+        yield from objections
+        return
+    try:
+        host.installer.require_offered(host.release, host.shell)
+    except BadInput:
+        raise
+    except RabbitryError as error:
+        yield str(error).removeprefix(f"{host.shell.name}: ")
+
+
+def twins(facts: Mapping[str, Facts]) -> Iterator[str]:
+    first_label: dict[str, str] = {}
+    for label, found in facts.items():
+        if found.machine and first_label.setdefault(found.machine, label) != label:
+            yield f"{label}: it is the same machine as {first_label[found.machine]}"
+
+
+def skewed_clocks(facts: Mapping[str, Facts]) -> Iterator[str]:
+    """Against most clocks, counting this machine's, which dates the certificates."""
+    usual = median([0, *(sum(found.clock_ahead) / 2 for found in facts.values())])
+    for label, found in facts.items():
+        least, most = found.clock_ahead
+        for seconds, way in ((least - usual, "ahead of"), (usual - most, "behind")):
+            if seconds > _MOST_SECONDS_OF_SKEW:
+                yield f"{label}: its clock is {seconds:.0f} s {way} the others; set up NTP"
