@@ -1,0 +1,27 @@
+#!/usr/bin/env bash
+# The docker target on a private engine: its own tests, then the contract tests. Needs root.
+# With arguments, it runs pytest on those instead.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+make .venv/docker-installed
+tests/hosts/engine.sh install
+folder=$(mktemp --directory /var/tmp/rabbitry-docker.XXXXXX)
+engine=("rabbitry-docker-$$" "$folder")
+trap 'tests/hosts/engine.sh stop "${engine[@]}"' EXIT
+tests/hosts/engine.sh start "${engine[@]}"
+
+# Nothing can be downloaded from inside the engine's namespace.
+fetch() {
+  .venv/bin/python -c 'import sys; from rabbitry.targets import conda
+print(conda.prefix(sys.argv[1], conda.fetch(*sys.argv[1:])))' "$@"
+}
+command -v pulumi >/dev/null || fetch pulumi-sdk-python 3 >/dev/null
+tests/hosts/base-image.sh "${engine[@]}"
+for release in 3.13.7 4.2.5; do
+  prefix=$(fetch rabbitmq-server "$release")
+  tests/hosts/rabbitmq-image.sh "${engine[@]}" "$release" "$prefix"
+done
+
+(($#)) || set -- tests/docker tests/contract
+tests/hosts/engine.sh run "${engine[@]}" .venv/bin/pytest --target docker "$@"

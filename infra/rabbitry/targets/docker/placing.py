@@ -1,0 +1,129 @@
+"""Choosing the containers' names, ports and limits, and which of them have to be made."""
+
+import secrets
+from collections.abc import Mapping
+from ipaddress import ip_address
+
+from rabbitry.errors import BadInput, Fault
+from rabbitry.plan import settings
+from rabbitry.plan.blueprint import Blueprint, Node, Placement
+from rabbitry.spec.cluster import ClusterSpec, Ports
+from rabbitry.targets import ports
+from rabbitry.targets.docker import layout
+from rabbitry.targets.docker.engine import Engine
+from rabbitry.targets.docker.host import actual_launch, making_of
+from rabbitry.targets.docker.image import Image
+
+_OPEN_FILES = 65536
+# Stream clients ask a node where to connect, and it answers with the port that it binds.
+_ADVERTISED = "stream"
+
+
+def place(
+    image: Image, spec: ClusterSpec, cluster_id: str, previous: Blueprint | None
+) -> Placement:
+    engine, target = image.engine, layout.target_spec(spec)
+    if faults := _limit_faults(image, spec) + _address_faults(engine, spec):
+        raise BadInput(*faults)
+    network = layout.network_name(spec, cluster_id)
+    made = engine.network(network)
+    site = image.site | {
+        "engine": engine.address,
+        "network": network,
+        "network_making": made["Labels"][layout.MAKING_LABEL] if made else _new_making(),
+        "open_files": str(target.open_files or min(_OPEN_FILES, _most_open_files(image))),
+    }
+    host = _client_host(engine, spec)
+    usual = settings.wanted_ports(spec.model_copy(update={"ports": Ports()}))
+    nodes = [
+        Node(
+            name=f"rabbit@{network}-node{number}",
+            label=f"node{number}",
+            client_host=host,
+            ports={
+                name: port if name == _ADVERTISED else usual.get(name, port)
+                for name, port in published.items()
+            },
+            published=published,
+        )
+        for number, published in enumerate(_published(engine, spec, cluster_id, previous), 1)
+    ]
+    conf = {"log.console": "true", "log.file": "false"}
+    if target.memory:
+        conf["total_memory_available_override_value"] = str(target.memory)
+    if _ADVERTISED in usual:
+        conf["stream.advertised_host"] = host
+    return Placement(
+        version=image.version,
+        nodes=[
+            node.model_copy(update={"place": {"making": _making(engine, spec, site, node)}})
+            for node in nodes
+        ],
+        nodes_per_host=1 if target.memory else spec.node_count,
+        conf=conf,
+        site=site,
+    )
+
+
+def _new_making() -> str:
+    return secrets.token_hex(3)
+
+
+def _making(engine: Engine, spec: ClusterSpec, site: Mapping[str, str], node: Node) -> str:
+    """The token of the node's container, if that can stay."""
+    container = engine.container(layout.container_name(node))
+    if container is None or container["State"]["Status"] in ("created", "removing", "dead"):
+        return _new_making()
+    is_as_wanted = actual_launch(container, site["network"]) == layout.launch(spec, site, node)
+    return making_of(container) if is_as_wanted else _new_making()
+
+
+def _published(
+    engine: Engine, spec: ClusterSpec, cluster_id: str, previous: Blueprint | None
+) -> list[dict[str, int]]:
+    reserved: set[int] = set()
+    for container in engine.containers({}):
+        labels = container["Labels"] or {}
+        if labels.get(layout.CLUSTER_LABEL) != cluster_id:
+            reserved.update(map(int, labels.get(layout.PORTS_LABEL, "").split()))
+            reserved.update(port.get("PublicPort", 0) for port in container["Ports"] or ())
+    earlier = [*previous.nodes, *previous.departing] if previous else []
+    by_number = [node.published for node in sorted(earlier, key=lambda node: node.label)]
+    return ports.assign(spec, settings.wanted_ports(spec), list(by_number), reserved)
+
+
+def _client_host(engine: Engine, spec: ClusterSpec) -> str:
+    address = ip_address(layout.target_spec(spec).publish_on)
+    if not address.is_unspecified:
+        return str(address)
+    return engine.machine or (ports.LOOPBACK if address.version == 4 else "::1")
+
+
+def _most_open_files(image: Image) -> int:
+    return int(image.most_open_files) if image.most_open_files.isdecimal() else 2**30
+
+
+def _limit_faults(image: Image, spec: ClusterSpec) -> list[Fault]:
+    target, faults = layout.target_spec(spec), []
+    if target.open_files and target.open_files > (most := _most_open_files(image)):
+        faults.append(Fault(("target", "open_files"), f"the engine allows at most {most}"))
+    if target.memory and (spec.broker.memory_limit or 0) >= target.memory:
+        message = "must be below target.memory, or the node is killed before publishers are held"
+        faults.append(Fault(("broker", "memory_limit"), message))
+    if target.cpus:
+        with image.engine.trying("describe itself"):
+            cpus = image.engine.api.info()["NCPU"]
+        if target.cpus > cpus:
+            faults.append(Fault(("target", "cpus"), f"the engine has only {cpus}"))
+    return faults
+
+
+def _address_faults(engine: Engine, spec: ClusterSpec) -> list[Fault]:
+    address = ip_address(layout.target_spec(spec).publish_on)
+    if engine.machine and address.is_loopback:
+        message = (
+            f"the engine is on {engine.machine}, whose {address} cannot be reached from here; "
+            "give an address of that machine, or 0.0.0.0"
+        )
+        return [Fault(("target", "publish_on"), message)]
+    return []

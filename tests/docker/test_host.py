@@ -1,0 +1,132 @@
+"""One real container behind the Host interface. None of this needs Pulumi's plugin."""
+
+import pytest
+
+from rabbitry.broker import tools
+from rabbitry.errors import RabbitryError
+from rabbitry.operations import install, membership, preflight
+from rabbitry.operations import node as node_operations
+from rabbitry.operations.deployment import Deployment
+from rabbitry.operations.readiness import await_nodes
+from rabbitry.operations.survey import Survey
+from tests.docker.drafts import declared, draft, make_by_hand
+from tests.support import messages
+from tests.support.targets.docker import Site, docker
+
+
+class OneNode:
+    """Takes the steps of `up` itself."""
+
+    blueprint = None
+
+    def plan(self, target=None, **keys):
+        self.blueprint = draft(self.blueprint, target, **keys)
+        self.deployment = Deployment(self.blueprint)
+        self.node = self.blueprint.nodes[0]
+        self.host = self.deployment.host(self.node)
+        return preflight.assess(self.deployment, Survey.take(self.deployment))
+
+    def up(self, target=None, **keys):
+        self.plan(target, **keys)
+        install.install(self.deployment)
+        node_operations.converge(self.deployment, self.node)
+        make_by_hand(self.blueprint)
+        self.deployment = Deployment(self.blueprint)
+        membership.settle(self.deployment)
+
+    def admit_admin(self):
+        admin = self.blueprint.admin
+        api = self.deployment.api()
+        api.put(f"users/{admin.username}", {"password": admin.password, "tags": ""})
+        api.put(f"permissions/%2F/{admin.username}", dict(configure=".*", write=".*", read=".*"))
+
+    def container_id(self):
+        return docker("inspect", "--type=container", "--format={{.Id}}", self.host.name)
+
+
+@pytest.fixture(scope="module")
+def one():
+    made = OneNode()
+    try:
+        made.up()
+        made.admit_admin()
+        yield made
+    finally:
+        install.uninstall(made.deployment)
+    assert Site().leftovers(made.deployment) == []
+
+
+def test_files_belong_to_the_broker_alone_and_the_images_own_settings_are_not_read(one):
+    listing = docker("exec", one.host.name, "sh", "-c", f"stat -c '%U %a' {one.host.home}/*")
+    assert set(listing.splitlines()) == {"rabbitmq 600"}
+    local_only = "application:get_env(rabbit, loopback_users)."
+    assert tools.call(one.host, "rabbitmqctl", "eval", local_only) == '{ok,[<<"guest">>]}\n'
+    assert "guest" not in [user["name"] for user in one.deployment.api().get("users")]
+
+
+def test_tools_get_their_input_and_arguments_as_they_are_and_a_time_limit(one):
+    text = "é $(x) '\"\n" * 30_000
+    assert one.host.run("cat", [], text).stdout == text
+    assert one.host.run("printf", ["%s", "$HOME; *"]).stdout == "$HOME; *"
+    failed = one.host.run("sh", ["-c", "echo no >&2; exit 3"])
+    assert (failed.status, failed.stdout, failed.stderr) == (3, "", "no\n")
+    with pytest.raises(RabbitryError, match="no answer within 1 s"):
+        one.host.run("sleep", ["600"], seconds=1)
+
+
+def test_a_frozen_node_counts_as_running(one):
+    one.host.freeze(True)
+    try:
+        assert docker("ps", "--quiet", "--filter=status=paused")
+        assert one.host.observe().running
+    finally:
+        one.host.freeze(False)
+    await_nodes(one.deployment, [one.node])
+
+
+def test_a_container_is_kept_for_new_settings_and_nodes_but_not_for_new_limits_or_ports(one):
+    def is_kept(target=None, **keys):
+        [first, *_] = sorted(
+            declared(draft(one.blueprint, target, **keys))["Container"], key=lambda each: each.name
+        )
+        return first.resource_id == one.container_id()
+
+    assert is_kept(broker={"consumer_timeout": "1h"})
+    assert is_kept(nodes=3)
+    assert not is_kept({"memory": "1GB"})
+    assert not is_kept({"publish_on": "127.0.0.2"})
+    assert not is_kept(ports={"amqp": 6000})
+
+
+def test_a_container_that_left_its_network_is_noticed(one):
+    network = one.blueprint.placement.site["network"]
+    messages.declare(one.deployment, "kept")
+    messages.publish(one.deployment, "kept", messages.numbered(5))
+    docker("network", "disconnect", network, one.host.name)
+    docker("network", "rm", network)
+    assert "~ node1 restarts for: network" in one.plan().changes
+    one.up()
+    assert messages.take_all(one.deployment, "kept") == messages.numbered(5)
+
+
+def test_a_broker_that_cannot_boot_counts_as_down_despite_the_restart_policy(one):
+    one.host.stop()
+    assert docker("inspect", "--type=container", "-f{{.State.ExitCode}}", one.host.name) == "0"
+    one.host.write_files({"rabbitmq.conf": "no_such_key = 1\n"})
+    one.host.start()
+    with pytest.raises(RabbitryError, match=r"(?s)node1 is not running.*BOOT FAILED"):
+        await_nodes(one.deployment, [one.node])
+    one.host.kill()
+
+
+def test_files_and_data_are_at_hand_while_the_container_is_gone(one):
+    before = one.host.observe()
+    docker("rm", "--force", one.host.name)
+    one.host.write_files({"note": "é\n"})
+    seen = one.host.observe()
+    assert (seen.installed, seen.running, seen.has_data) == (True, False, True)
+    assert seen.files == {**before.files, "note": "é\n"}
+    assert one.host.run("rabbitmqctl", ["status"]).status != 0
+    one.host.clear_data()
+    assert (one.host.observe().has_data, one.host.observe().files) == (False, seen.files)
+    assert docker("ps", "--all", "--quiet", f"--filter=volume={one.host.name}") == ""
