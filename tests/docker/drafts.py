@@ -63,6 +63,8 @@ def make_by_hand(blueprint):
             *("run", "--detach", "--name", inputs["name"], "--hostname", inputs["hostname"]),
             *("--network", inputs["networkMode"], "--restart", inputs["restart"]),
             *labels(inputs),
+            *(f"--dns-option={option}" for option in inputs["dnsOpts"]),
+            *(f"--dns-search={domain}" for domain in inputs["dnsSearches"]),
             *(f"--env={variable}" for variable in inputs["envs"]),
             *(f"--volume={v['volumeName']}:{v['containerPath']}" for v in inputs["volumes"]),
             *(f"-p{p['ip']}:{p['external']:.0f}:{p['internal']:.0f}" for p in inputs["ports"]),

@@ -38,7 +38,8 @@ class OneNode:
         admin = self.blueprint.admin
         api = self.deployment.api()
         api.put(f"users/{admin.username}", {"password": admin.password, "tags": ""})
-        api.put(f"permissions/%2F/{admin.username}", dict(configure=".*", write=".*", read=".*"))
+        everything = dict.fromkeys(("configure", "write", "read"), ".*")
+        api.put(f"permissions/%2F/{admin.username}", everything)
 
     def container_id(self):
         return docker("inspect", "--type=container", "--format={{.Id}}", self.host.name)

@@ -35,7 +35,7 @@ start_engine() {
   touch "$dir/test-engine"
   [[ -e /run/netns/$name ]] || ip netns add "$name"
   ip -netns "$name" link set lo up
-  # With no resolver in reach, names of stopped containers fail at once instead of timing out.
+  # Keeps containers from asking the machine's resolver.
   echo '{"dns": ["127.0.0.1"]}' >"$dir/daemon.json"
   rm -f "$dir/pid"
   # A mount namespace too, so that the engine's mounts end with it.

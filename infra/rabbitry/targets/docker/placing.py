@@ -48,7 +48,7 @@ def place(
         )
         for number, published in enumerate(_published(engine, spec, cluster_id, previous), 1)
     ]
-    conf = {"log.console": "true", "log.file": "false"}
+    conf = {"log.console": "true", "log.console.use_colors": "off", "log.file": "false"}
     if target.memory:
         conf["total_memory_available_override_value"] = str(target.memory)
     if _ADVERTISED in usual:
