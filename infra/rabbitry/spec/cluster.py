@@ -11,6 +11,7 @@ from rabbitry.spec.base import Duration, Model, Password, Port, absolute_path
 from rabbitry.spec.broker import Broker, Stats
 from rabbitry.spec.docker import DockerSpec
 from rabbitry.spec.profiles import PROFILES, ProfileName
+from rabbitry.spec.rules import Silence
 from rabbitry.spec.ssh import SshSpec
 from rabbitry.spec.target import LocalSpec
 from rabbitry.spec.tls import Tls, TlsSwitch
@@ -114,6 +115,8 @@ class ClusterSpec(TopologySpec):
         dict[str, str], BeforeValidator(_read_templates, json_schema_input_type=str)
     ] = Field(default={})
     """A folder of Jinja2 templates that replace the built-in ones of the same name."""
+    silence: Silence = Field(default={})
+    """Rules of `check` and `audit` to pass over: ids, or an id with VHOST/NAME patterns."""
     protect: bool | None = None
     """Refuse `down` and `destroy`. Default: true on ssh hosts."""
     patience: Duration = Field(default=300_000, json_schema_extra={"default": "5m"})
