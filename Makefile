@@ -31,7 +31,7 @@ test: setup
 	$(BIN)/pytest
 
 test-operations: setup
-	$(BIN)/pytest tests/operations
+	$(BIN)/pytest tests/day_two tests/operations
 
 lint: setup
 	$(BIN)/ruff check .

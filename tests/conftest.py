@@ -14,7 +14,7 @@ def pytest_addoption(parser):
         "--target",
         default="local",
         choices=["local", "docker", "ssh"],
-        help="where the clusters of tests/contract run",
+        help="where the clusters of tests/contract and tests/day_two run",
     )
 
 

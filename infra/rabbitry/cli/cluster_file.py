@@ -5,6 +5,7 @@ from typing import Any
 from rabbitry.cli.workspace import Workspace
 from rabbitry.errors import BadInput
 from rabbitry.plan import checks
+from rabbitry.spec import loading
 from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.source import Source
 
@@ -32,3 +33,12 @@ def read_valid(workspace: Workspace) -> ClusterSpec:
 
         raise BadInput(*all_faults(source, checked))
     return checked.spec
+
+
+def protect_key(workspace: Workspace) -> bool | None:
+    """None too when the file cannot be read, which must not keep a cluster from going down."""
+    try:
+        spec, _ = loading.parse(read(workspace))
+    except BadInput:
+        return None
+    return spec.protect if spec else None

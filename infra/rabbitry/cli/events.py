@@ -11,7 +11,7 @@ _WRAPPING = re.compile(
     r"^(.*\bhas a problem:\s*|(Traceback \(most recent call last\):\s*)?rabbitry\.errors\.\w+: )"
 )
 _NOISE = re.compile(r"(update|preview|destroy) failed|Program failed with an unhandled exception:")
-_PROTECTED = "is protected; set `protect: false` in its file and run `rabbitry up` first"
+_PROTECTED = "is protected; set `protect: false` in its file first"
 _SIGNS = {"create": "+", "update": "~", "replace": "~", "delete": "-"}
 
 

@@ -26,6 +26,7 @@ def open_deployment(stack: str, file: Path | None, as_of: str = LATEST) -> "Depl
 
     for resource in export.result():
         if "dynamic/rabbitry:" in resource["type"] and resource["urn"].endswith(as_of):
-            packed = json.loads(resource["outputs"]["blueprint"]["plaintext"])
+            side = resource["inputs" if as_of == LATEST else "outputs"]
+            packed = json.loads(side["blueprint"]["plaintext"])
             return Deployment(unpack_blueprint(packed))
     raise no_cluster(engine.workspace)

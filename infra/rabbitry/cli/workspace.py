@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from rabbitry.errors import BadInput, RabbitryError
+from rabbitry.private_files import write_private
 from rabbitry.progress import log
 
 if TYPE_CHECKING:
@@ -43,13 +44,6 @@ def _chosen_backend() -> str | None:
 
 def _read_yaml(file: Path) -> dict[str, Any]:
     return (yaml.load(file.read_bytes(), yaml.CSafeLoader) or {}) if file.exists() else {}
-
-
-def write_private(file: Path, text: str) -> None:
-    descriptor = os.open(file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600)
-    with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
-        os.fchmod(descriptor, 0o600)
-        stream.write(text)
 
 
 class Workspace:
@@ -144,6 +138,5 @@ class Workspace:
 
             with FileLock(self.folder / "passphrase.lock"):
                 if not file.exists():
-                    write_private(file.with_suffix(".new"), secrets.token_hex(32))
-                    file.with_suffix(".new").replace(file)
+                    write_private(file, secrets.token_hex(32))
         return file

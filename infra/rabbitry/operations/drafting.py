@@ -7,6 +7,7 @@ from pydantic import Field
 
 from rabbitry.broker import schema
 from rabbitry.errors import BadInput, Fault, RabbitryError
+from rabbitry.operations import adoption
 from rabbitry.plan import credentials, node_files
 from rabbitry.plan.blueprint import Blueprint, Node, Placement, Secrets
 from rabbitry.plan.checks import Checked
@@ -25,11 +26,16 @@ class Request(Model):
     rotate: list[str] = Field(default=[])
     retire: list[str] = Field(default=[])
     adopt: bool = False
+    cluster_id: str | None = None
 
 
 def draft(
     spec: ClusterSpec, stack: str, previous: Blueprint | None, request: Request
 ) -> Blueprint:
+    if request.adopt:
+        if previous:
+            raise RabbitryError("this stack has its cluster; `adopt` is for one that was lost")
+        previous = adoption.found_blueprint(spec, stack, request.cluster_id)
     if previous:
         _require_same_cluster(spec, previous)
     cluster_id = previous.id if previous else secrets.token_hex(4)

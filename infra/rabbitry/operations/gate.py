@@ -13,12 +13,17 @@ from rabbitry.progress import log, some_of
 SMALLEST_CLUSTER_WITHOUT_DOWNTIME = 3
 
 
+def refusal_for_held(node: Node) -> str:
+    return f"no other node can go while {node.label} is drained: `rabbitry revive {node.label}`"
+
+
 def drain(deployment: Deployment, node: Node, survey: Survey) -> None:
     """Wait, bounded, until all other members are up and can carry every queue. Then drain."""
     members = [peer for peer in deployment.known_nodes if peer.name in survey.members]
     staying = [peer for peer in members if peer in deployment.nodes]
-    if held := [peer.label for peer in staying if peer != node and peer.name in survey.held]:
-        raise RabbitryError(f"{some_of(held)} is drained; run `rabbitry revive {held[0]}` first")
+    for peer in staying:
+        if peer != node and peer.name in survey.held:
+            raise RabbitryError(refusal_for_held(peer))
     await_nodes(deployment, staying or [node])
     for peer in staying:
         if peer != node and peer.name in survey.drained and survey.is_serving(peer):
@@ -35,6 +40,11 @@ def drain(deployment: Deployment, node: Node, survey: Survey) -> None:
             replicas.place(deployment, staying)
         wait_until_clear(blockers, deployment.patience)
     log.info("drained %s", node.label)
+
+
+def drain_unchecked(deployment: Deployment, node: Node) -> None:
+    """For a node that holds no replicas any more."""
+    tools.evaluate(deployment.host(node), "drain_if_safe", {"check": False})
 
 
 def revive(deployment: Deployment, node: Node) -> None:

@@ -1,8 +1,11 @@
 """The work on all hosts at once, before and after the nodes' lives."""
 
+from collections.abc import Sequence
+
 from rabbitry.broker import schema
 from rabbitry.concurrency import in_parallel
 from rabbitry.errors import BadInput
+from rabbitry.operations import backup, departure, upgrade
 from rabbitry.operations import node as node_operations
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
@@ -19,6 +22,12 @@ def needs_full_stop(deployment: Deployment, survey: Survey) -> bool:
     )
 
 
+def stopped_leavers(deployment: Deployment, survey: Survey) -> list[Node]:
+    """The others may need them for a majority, and their queues have to be counted."""
+    leaving = departure.members(deployment, survey)
+    return [n for n in leaving if survey.seen[n.name].has_data and not survey.seen[n.name].running]
+
+
 def install(deployment: Deployment) -> None:
     blueprint = deployment.blueprint
     identity = Identity.of(blueprint).model_dump_json(indent=1)
@@ -27,6 +36,9 @@ def install(deployment: Deployment) -> None:
         deployment.host(node).install()
         deployment.host(node).write_files({IDENTITY: identity})
 
+    before = Survey.take(deployment)
+    if upgrade.is_wanted(deployment, before) and before.is_readable:
+        backup.save(deployment, reason="upgrade")
     deployment.target.prepare(blueprint)
     in_parallel(install_host, deployment.nodes)
     spec, first = blueprint.spec, deployment.nodes[0]
@@ -34,13 +46,27 @@ def install(deployment: Deployment) -> None:
         files = node_operations.wanted_files(deployment, first)
         if faults := schema.settings_faults(deployment.host(first), spec, files):
             raise BadInput(*faults)
-    if needs_full_stop(deployment, Survey.take(deployment)):
+    if needs_full_stop(deployment, before):
         log.info("stopping all nodes")
         # One by one, so that Mnesia knows which node was the last.
         for node in reversed(deployment.known_nodes):
             deployment.host(node).stop()
+    for node in stopped_leavers(deployment, before):
+        log.info("starting %s, so that it can hand over", node.label)
+        deployment.host(node).start()
+
+
+def remove_hosts(deployment: Deployment, nodes: Sequence[Node]) -> None:
+    def remove(node: Node) -> None:
+        host = deployment.host(node)
+        owner = Identity.among(host.observe().files)
+        # A host that left this cluster may have joined another since.
+        if owner is None or owner.id == deployment.blueprint.id:
+            host.remove()
+
+    in_parallel(remove, nodes)
 
 
 def uninstall(deployment: Deployment) -> None:
-    in_parallel(lambda node: deployment.host(node).remove(), deployment.known_nodes)
+    remove_hosts(deployment, deployment.known_nodes)
     deployment.target.sweep(deployment.blueprint)

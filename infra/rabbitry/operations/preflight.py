@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from rabbitry.operations import gate, install, membership, rejoin, topology
+from rabbitry.operations import (
+    departure,
+    disturbance,
+    gate,
+    install,
+    membership,
+    rejoin,
+    topology,
+    upgrade,
+)
 from rabbitry.operations import node as node_operations
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
@@ -39,6 +48,10 @@ def assess(deployment: Deployment, survey: Survey) -> Assessment:
     if not all(each.installed and Identity.among(each.files) == identity for each in seen):
         found.steps.add(INSTALL)
     _assess_nodes(deployment, survey, found)
+    if install.stopped_leavers(deployment, survey):
+        found.steps.add(INSTALL)
+    for node in departure.remaining(deployment, survey):
+        found.changes.append(f"- {node.label}: its replicas move, then it leaves")
     if found.steps - {INSTALL} or not membership.is_settled(deployment, survey):
         found.steps |= {MEMBERSHIP, TOPOLOGY}
     if survey.is_readable or not survey.was_formed:
@@ -73,9 +86,13 @@ def _refusals(deployment: Deployment, survey: Survey) -> list[str]:
                 f"{node.label} belongs to the cluster {owner.name} of the stack {owner.stack}; "
                 "if that stack's state is lost, run `rabbitry adopt`"
             )
-    if not refusals and (reason := rejoin.lost_majority(deployment, survey)):
-        refusals.append(reason)
-    return refusals
+    if refusals:
+        return refusals
+    if reason := rejoin.lost_majority(deployment, survey):
+        return [reason]
+    if upgrade.is_wanted(deployment, survey):
+        refusals += upgrade.refusals(deployment, survey)
+    return refusals + departure.refusals(deployment, survey)
 
 
 def _assess_nodes(deployment: Deployment, survey: Survey, found: Assessment) -> None:
@@ -104,5 +121,10 @@ def _assess_nodes(deployment: Deployment, survey: Survey, found: Assessment) -> 
     if full_stop:
         found.steps.add(INSTALL)
         found.changes.append("! this needs a full stop: all nodes go down together, data is kept")
-    elif restarting and len(survey.members) < gate.SMALLEST_CLUSTER_WITHOUT_DOWNTIME:
-        found.changes.append("! with fewer than three nodes, a restart means downtime")
+        if departure.members(deployment, survey):
+            found.refusals.append("remove nodes in one `up`, and make this change in another")
+    elif restarting:
+        found.changes += disturbance.of_restarting(deployment, restarting, survey)
+        for node in deployment.nodes:
+            if node.name in survey.held and restarting != [node]:
+                found.refusals.append(gate.refusal_for_held(node))

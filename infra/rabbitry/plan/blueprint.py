@@ -58,11 +58,16 @@ class KeyPair(Model):
     def pem(self) -> str:
         return f"{self.certificate.strip()}\n{self.key.strip()}\n"
 
+    @classmethod
+    def from_pem(cls, pem: str) -> "KeyPair":
+        chain, end, key = pem.rpartition("-----END CERTIFICATE-----\n")
+        return cls(certificate=chain + end, key=key)
+
 
 class Certificates(Model):
     ca: str
-    ca_key: str | None = Field(repr=False)
-    """None when the user brings the certificates."""
+    ca_key: str | None = Field(default=None, repr=False)
+    """None when the user brings the certificates, or after the stack was adopted."""
     holders: dict[str, KeyPair]
     """By node name."""
 

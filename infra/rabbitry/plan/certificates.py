@@ -26,18 +26,26 @@ def kept_or_issued(
     if tls.ca and tls.certificate and tls.key:
         own = KeyPair(certificate=tls.certificate, key=tls.key)
         _check_own(tls.ca, own, set().union(*names.values()))
-        return Certificates(ca=tls.ca, ca_key=None, holders=dict.fromkeys(names, own))
+        return Certificates(ca=tls.ca, holders=dict.fromkeys(names, own))
+    lifetime = timedelta(milliseconds=tls.lifetime)
+    names = {holder: own_names | set(tls.names) for holder, own_names in names.items()}
+    subject = f"rabbitry CA for {cluster}"
+    if (
+        previous
+        and not previous.ca_key
+        and _is_adopted_and_fit(previous, subject, names, lifetime)
+    ):
+        return previous
     if previous and previous.ca_key:
         authority, earlier = (
             KeyPair(certificate=previous.ca, key=previous.ca_key),
             previous.holders,
         )
     else:
-        authority, earlier = _issue(f"rabbitry CA for {cluster}", (), _CA_LIFETIME, None), {}
-    lifetime = timedelta(milliseconds=tls.lifetime)
+        authority, earlier = _issue(subject, (), _CA_LIFETIME, None), {}
     holders = {}
-    for holder, own_names in names.items():
-        wanted, pair = own_names | set(tls.names), earlier.get(holder)
+    for holder, wanted in names.items():
+        pair = earlier.get(holder)
         if pair is None or not _is_fit(pair, wanted, lifetime):
             pair = _issue(holder, wanted, lifetime, authority)
         holders[holder] = pair
@@ -46,9 +54,22 @@ def kept_or_issued(
 
 def issue_for_client(certificates: Certificates, name: str, tls: Tls) -> KeyPair:
     if certificates.ca_key is None:
-        raise BadInput("this cluster uses your own CA; get client certificates from there")
+        raise BadInput(
+            "the stack has no key of this cluster's CA, so it cannot issue certificates"
+        )
     authority = KeyPair(certificate=certificates.ca, key=certificates.ca_key)
     return _issue(name, (), timedelta(milliseconds=tls.lifetime), authority)
+
+
+def _is_adopted_and_fit(
+    found: Certificates, subject: str, names: Mapping[str, set[str]], lifetime: timedelta
+) -> bool:
+    """With the CA's key lost, its certificates serve until a new one is needed."""
+    is_generated = _certificates(found.ca, "ca")[0].subject.rfc4514_string() == f"CN={subject}"
+    return is_generated and all(
+        holder in found.holders and _is_fit(found.holders[holder], wanted, lifetime)
+        for holder, wanted in names.items()
+    )
 
 
 def _is_fit(pair: KeyPair, names: set[str], lifetime: timedelta) -> bool:

@@ -60,6 +60,8 @@ def _settings_faults(spec: ClusterSpec) -> list[Fault]:
         faults.append(Fault(("nodes",), f"is {spec.nodes}, but the target has {hosts} hosts"))
     if spec.node_count > MOST_NODES:
         faults.append(Fault(("target",), f"a cluster has at most {MOST_NODES} nodes"))
+    if spec.khepri and not Version.parse(spec.version).has_stable_khepri:
+        faults.append(Fault(("khepri",), "needs RabbitMQ 4; from 3.13 it would bar any upgrade"))
     if spec.admin.username in spec.accounts():
         faults.append(Fault(("admin", "username"), "a service or user has this name too"))
     for key in spec.broker.conf:

@@ -35,7 +35,7 @@ def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
         "management_urls": [
             f"http{secure}://{_address(node, 'management')}" for node in blueprint.nodes
         ],
-        "ca": certificates.ca if certificates else None,
+        "ca": certificates.ca if certificates else "",
         "admin": account(blueprint.admin),
         "services": {
             name: account(logins[name]) | {"amqp_urls": amqp_urls(logins[name], vhost)}

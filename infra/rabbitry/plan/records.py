@@ -38,12 +38,20 @@ class Identity(Model):
     def among(cls, files: Mapping[str, str]) -> "Identity | None":
         return cls.model_validate_json(files[IDENTITY]) if IDENTITY in files else None
 
+    @classmethod
+    def version_among(cls, files: Mapping[str, str]) -> str | None:
+        """The release that preflight last let through."""
+        identity = cls.among(files)
+        return identity.placement.version if identity else None
+
 
 class Formation(Model):
     """The cluster as it was when it was last seen whole."""
 
     version: str
     members: list[str]
+    feature_flags: str = "enable"
+    khepri: bool = False
 
     @classmethod
     def among(cls, files: Mapping[str, str]) -> "Formation | None":

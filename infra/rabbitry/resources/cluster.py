@@ -39,8 +39,8 @@ class Cluster(pulumi.ComponentResource):
     amqp_urls: pulumi.Output[list[str]]
     """One for each node, logging in as the admin. Secret."""
     management_urls: pulumi.Output[list[str]]
-    ca: pulumi.Output[str | None]
-    """In PEM, when TLS is on."""
+    ca: pulumi.Output[str]
+    """In PEM. Empty while TLS is off."""
     admin: pulumi.Output[Account]
     """Secret."""
     services: pulumi.Output[dict[str, Service]]

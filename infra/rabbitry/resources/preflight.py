@@ -40,7 +40,8 @@ class PreflightProvider(Provider):
             return dynamic.CheckResult({}, [dynamic.CheckFailure("", "\n".join(["", *reasons]))])
 
     def diff(self, _id: str, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.DiffResult:
-        changed = any(olds[key] != news[key] for key in _KEPT)
+        changed = any(olds[key] != news[key] for key in ("epochs", "order"))
+        changed = changed or not _same_but_for_departed(olds["blueprint"], news["blueprint"])
         return dynamic.DiffResult(changes=changed or bool(olds.get("drift")))
 
     def create(self, props: dict[str, Any]) -> dynamic.CreateResult:
@@ -71,9 +72,17 @@ class PreflightProvider(Provider):
         install.uninstall(Deployment(unpack_blueprint(props["blueprint"])))
 
 
+def _same_but_for_departed(old: str, new: str) -> bool:
+    """The `up` after a scale-in only notices that the nodes are gone, which is no change."""
+    if old == new:
+        return True
+    staying = {"departing": unpack_blueprint(new).departing}
+    return pack(unpack_blueprint(old).model_copy(update=staying)) == new
+
+
 def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     # The program's process loads this module too, and needs none of these.
-    from rabbitry.operations import drafting, preflight
+    from rabbitry.operations import departure, drafting, preflight
     from rabbitry.operations.deployment import Deployment
     from rabbitry.operations.survey import Survey
     from rabbitry.plan.outputs import outputs
@@ -82,7 +91,8 @@ def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     previous = unpack_blueprint(olds["blueprint"]) if olds.get("blueprint") else None
     request = drafting.Request.model_validate(handover.request())
     deployment = Deployment(drafting.draft(spec, news["stack"], previous, request))
-    found = preflight.assess(deployment, Survey.take(deployment))
+    survey = Survey.take(deployment)
+    found = preflight.assess(deployment, survey)
     if found.refusals:
         raise RabbitryError("\n".join(found.refusals))
     for line in found.changes[:_MOST_LINES]:
@@ -90,12 +100,13 @@ def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     if len(found.changes) > _MOST_LINES:
         log.info("and %d more changes", len(found.changes) - _MOST_LINES)
     handover.report(outputs=outputs(deployment.blueprint, show_secrets=False))
+    still_departing = {"departing": departure.remaining(deployment, survey)}
     epoch = secrets.token_hex(4)
     indexes = range(len(found.turns))
     earlier = [int(index) for index in olds.get("order", []) if int(index) in indexes]
     order = sorted(dict.fromkeys([*earlier, *indexes]), key=lambda index: found.turns[index])
     return {
-        "blueprint": pack(deployment.blueprint),
+        "blueprint": pack(deployment.blueprint.model_copy(update=still_departing)),
         "epochs": olds.get("epochs", {}) | dict.fromkeys(found.steps, epoch),
         "order": order,
     }

@@ -58,6 +58,14 @@ class Version:
         """Whether `release` is this release, or belongs to this series."""
         return release.numbers[: len(self.numbers)] == self.numbers
 
+    def series_on_the_way_to(self, later: "Version") -> list[str]:
+        """Those that an upgrade cannot skip."""
+        stops, series = [], self.series
+        while series != later.series and later.series not in SERIES[series].upgrades_to:
+            series = SERIES[series].upgrades_to[-1]
+            stops.append(series)
+        return stops
+
     def support_warnings(self, today: date) -> list[str]:
         series = SERIES[self.series]
         warnings = []

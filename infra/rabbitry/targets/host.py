@@ -96,6 +96,10 @@ class Host(ABC):
     def log_tail(self, lines: int) -> str:
         """The end of the broker's log, with what a failed boot printed."""
 
+    @property
+    def has_own_machine(self) -> bool:
+        return type(self).reboot is not Host.reboot
+
     def reboot(self) -> None:
         """Reboot the machine, and wait until it answers again."""
         raise RabbitryError(f"{self.node.label} has no machine of its own to reboot")

@@ -16,6 +16,7 @@ from rabbitry.cli.app import (
     app,
     confirm,
 )
+from rabbitry.errors import RabbitryError
 
 _UNASKED = ("--yes", "--skip-preview")
 
@@ -58,12 +59,19 @@ def down(
     file: FileOption = None, stack: StackOption = DEFAULT_STACK, yes: YesOption = False
 ) -> None:
     """Remove the cluster and its data."""
+    from rabbitry.cli import cluster_file
     from rabbitry.cli.engine import Engine
     from rabbitry.cli.workspace import Workspace
 
     engine = Engine(Workspace(stack, file))
+    protect = cluster_file.protect_key(engine.workspace)
+    if protect:
+        raise RabbitryError("the cluster is protected; set `protect: false` in its file first")
     if not yes:
         confirm(f"Remove the cluster of the stack {stack}, with its messages?")
+    if protect is False:
+        # No `up` is needed to lift it: that would fail when a host is gone for good.
+        engine.ask("state", "unprotect", "--all", "--yes")
     report = engine.perform("destroy", *_UNASKED, request={})
     print("The cluster is removed." if report["changes"] else "There was no cluster to remove.")
 

@@ -5,7 +5,6 @@ import resource
 import shutil
 import signal
 import subprocess
-import tempfile
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from rabbitry.errors import RabbitryError
 from rabbitry.plan import settings
 from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.plan.node_files import ADVANCED, CONF, PLUGINS
+from rabbitry.private_files import DRAFT_SUFFIX, write_private
 from rabbitry.targets import ports
 from rabbitry.targets.host import Host, Observation
 from rabbitry.targets.local import processes
@@ -31,7 +31,7 @@ def files_in(folder: Path) -> dict[str, str]:
     return {
         file.name: file.read_text(errors="replace")
         for file in folder.glob("*")
-        if file.is_file() and file.suffix != ".tmp"
+        if file.is_file() and file.suffix != DRAFT_SUFFIX
     }
 
 
@@ -70,10 +70,7 @@ class LocalHost(Host):
 
     def write_files(self, files: Mapping[str, str]) -> None:
         for name, text in files.items():
-            descriptor, draft = tempfile.mkstemp(dir=self.home, suffix=".tmp")
-            with os.fdopen(descriptor, "w", encoding="utf-8") as stream:
-                stream.write(text)
-            Path(draft).replace(self.home / name)
+            write_private(Path(self.home, name), text)
 
     def start(self) -> None:
         if self._processes():

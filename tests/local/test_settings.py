@@ -1,0 +1,123 @@
+"""The file's settings, as a real broker shows them."""
+
+import socket
+import stat
+from pathlib import Path
+
+import pika
+import psutil
+import pytest
+
+from rabbitry.broker import amqp, tools
+from rabbitry.targets.local import processes
+from tests.support import messages
+
+PASSWORD = "a#b'c\"d:e $(HOME) %40@/\\ ข้าว\n"
+
+
+@pytest.fixture(scope="module")
+def cluster(module_stack):
+    module_stack.up(nodes=1, admin={"username": "the boss", "password": PASSWORD})
+    return module_stack
+
+
+def live(cluster, key):
+    deployment = cluster.deployment()
+    question = f"application:get_env(rabbit, {key})."
+    return tools.call(
+        deployment.host(deployment.nodes[0]), "rabbitmqctl", "eval", question
+    ).strip()
+
+
+def test_any_character_works_in_a_supplied_password(cluster):
+    outputs = cluster.outputs()
+    assert outputs["admin"] == {"username": "the boss", "password": PASSWORD}
+    with pika.Connection(pika.URLParameters(outputs["amqp_urls"][0]), timeout=60) as connection:
+        assert connection.is_open
+
+
+def test_every_listener_is_on_loopback_and_every_file_is_private(cluster):
+    blueprint = cluster.deployment().blueprint
+    own = processes.of_cluster(blueprint.id)
+    sockets = [c for p in own for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+    # epmd always adds the IPv6 loopback to the address that it is given.
+    assert {each.laddr.ip for each in sockets} - {"::1"} == {"127.0.0.1"}
+    assert len(sockets) >= 4
+    assert Path(blueprint.placement.site["folder"]).stat().st_mode & 0o777 == 0o700
+    assert stat.S_IMODE((cluster.folder / ".rabbitry/passphrase").stat().st_mode) == 0o600
+    assert not [name for p in own for name in p.environ() if name.startswith("PULUMI")]
+
+
+def test_the_consumer_timeout_is_30_minutes_unless_set(cluster):
+    assert live(cluster, "consumer_timeout") == "{ok,1800000}"
+
+
+def test_bad_settings_are_all_refused_before_the_node_is_touched(cluster):
+    before = cluster.deployment().observe()
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        broker = {"plugins": ["shovell"], "conf": {"chanel_max": 5, "heartbeat": "often"}}
+        refusal = cluster.up(2, broker=broker, ports={"amqp": taken.getsockname()[1]}).stderr
+    lines = cluster.file.read_text().splitlines()
+    for word, message in {
+        "shovell": "did you mean shovel?",
+        "chanel_max": "did you mean channel_max?",
+        "heartbeat": "heartbeat",
+        "amqp": "is taken",
+    }.items():
+        number = next(n for n, line in enumerate(lines, start=1) if word in line)
+        assert [e for e in refusal.splitlines() if f"cluster.yaml:{number}:" in e and message in e]
+    cluster.edit(broker=None, ports=None)
+    assert cluster.deployment().observe() == before
+
+
+def test_a_new_name_is_refused_since_it_would_leave_the_data_behind(cluster):
+    assert "name cannot change from test to other" in cluster.up(1, name="other").stderr
+    cluster.edit(name="test")
+
+
+def test_a_node_that_dies_at_boot_fails_the_run_with_the_cause(cluster):
+    broken = {"advanced": {"rabbit": {"num_tcp_acceptors": "no_such_count"}}}
+    failed = cluster.up(status=1, broker=broken)
+    assert "a restart means downtime" in failed.stdout
+    assert "node1 is not running. From its log" in failed.stderr
+    assert "could_not_start_listener" in failed.stderr
+
+
+def test_an_expired_message_is_requeued_and_limits_are_in_force(cluster):
+    cluster.up(
+        broker={
+            "consumer_timeout": "3 sec",
+            "prefetch": 2,
+            "max_message_size": "64kB",
+            "conf": {"product.name": "a # b"},
+            "advanced": {"rabbit": {"channel_tick_interval": 100}},
+        }
+    )
+    deployment = cluster.deployment()
+    messages.declare(deployment, "slow")
+    messages.publish(deployment, "slow", messages.numbered(5))
+    with messages.connection(deployment) as connection:
+        held, channel = [], connection.channel()
+        channel.basic_consume("slow", lambda *delivery: held.append(delivery[-1]))
+        messages.eventually(lambda: channel.is_closed)
+        assert held == messages.numbered(2)
+        publisher = amqp.Publisher(connection)
+        publisher.send("", "slow", bytes(64_001))
+        messages.eventually(lambda: publisher.channel.is_closed)
+    assert sorted(messages.take_all(deployment, "slow")) == messages.numbered(5)
+    assert live(cluster, "product_name") == '{ok,"a # b"}'
+
+
+def test_the_timeout_can_be_off_and_a_template_can_add_to_the_files(cluster):
+    (cluster.folder / "mine").mkdir()
+    (cluster.folder / "mine/rabbitmq.conf.j2").write_text("{{ builtin }}\nheartbeat = 17\n")
+    cluster.up(broker={"consumer_timeout": "off"}, templates="mine")
+    assert live(cluster, "consumer_timeout") == "{ok,undefined}"
+    assert live(cluster, "heartbeat") == "{ok,17}"
+
+
+def test_up_undoes_stop_app_and_a_deleted_operator_login(cluster):
+    cluster.run("ctl", "delete_user", "rabbitry")
+    cluster.run("ctl", "stop_app")
+    assert "does not answer" in cluster.up().stdout
+    assert "Nothing to change." in cluster.up().stdout

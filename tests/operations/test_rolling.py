@@ -1,0 +1,101 @@
+"""Rolls that go wrong, rolls on demand, and nodes held out of service."""
+
+import random
+
+import pytest
+
+from rabbitry.broker import tools
+from rabbitry.operations.survey import Survey
+from tests.support import messages
+from tests.support.watching import assert_whole, broker_pids, kill_up_at, under_load
+
+# No schema covers advanced.config, so only the boot fails.
+UNBOOTABLE = {"advanced": {"rabbit": {"num_tcp_acceptors": "no_such_count"}}}
+
+
+@pytest.fixture(scope="module")
+def cluster(module_stack):
+    module_stack.up(version="4.1.3")
+    return module_stack
+
+
+def test_flags_are_held_back_on_request_after_an_upgrade_from_4_1(cluster):
+    def is_enabled():
+        flags = cluster.deployment().api().get("feature-flags")
+        return any(f["name"] == "rabbitmq_4.2.0" and f["state"] == "enabled" for f in flags)
+
+    with under_load(cluster):
+        cluster.up(version="4.2.5", feature_flags="hold")
+    assert cluster.outputs()["version"] == "4.2.5"
+    assert not is_enabled()
+    assert "stopping" not in cluster.up(feature_flags=None).stdout
+    assert is_enabled()
+
+
+def test_a_node_that_does_not_come_back_stops_the_roll_and_reverting_repairs_it(cluster):
+    with under_load(cluster) as load:
+        failed = cluster.up(status=1, broker=UNBOOTABLE)
+        assert failed.stdout.count("stopping") == 1
+        assert "is not running. From its log" in failed.stderr
+        load.await_traffic()
+        assert "stopping" not in cluster.up(broker=None).stdout
+    assert_whole(cluster.deployment())
+
+
+def test_a_killed_roll_with_new_ports_is_finished_by_the_next_up(cluster):
+    first = cluster.deployment().nodes[0].ports["management"] + 7000
+    cluster.edit(ports={"management": first})
+    moments = random.Random(6)
+    with under_load(cluster) as load:
+        kill_up_at(cluster, "drained", moments.uniform(0, 1))
+        kill_up_at(cluster, "starting", moments.uniform(0, 3))
+        cluster.up()
+        load.follow(cluster.deployment())
+    assert_whole(cluster.deployment())
+    assert cluster.outputs()["management_urls"][2] == f"http://127.0.0.1:{first + 2}"
+
+
+def test_plugins_change_without_a_restart(cluster):
+    before = broker_pids(cluster.deployment())
+    cluster.up(broker={"plugins": ["random_exchange"]})
+    deployment = cluster.deployment()
+    for node in deployment.nodes:
+        kinds = deployment.api(node).get("overview")["exchange_types"]
+        assert "x-random" in [kind["name"] for kind in kinds]
+    assert broker_pids(deployment) == before
+
+
+def test_up_respects_a_drained_node_until_it_is_revived(cluster):
+    deployment = cluster.deployment()
+    with under_load(cluster):
+        cluster.run("drain", "node2")
+        assert "Nothing to change." in cluster.up().stdout
+        assert Survey.take(deployment).drained == {"rabbit2@localhost"}
+        roll = {"plugins": ["random_exchange"], "consumer_timeout": "3h"}
+        assert "rabbitry revive node2" in cluster.up(status=1, broker=roll).stderr
+        cluster.run("revive", "2")
+    cluster.edit(broker={"plugins": ["random_exchange"]})
+    assert_whole(deployment)
+
+
+def test_the_wait_for_a_quorum_is_bounded_and_names_the_queue(cluster):
+    cluster.up(patience="15s")
+    deployment = cluster.deployment()
+    messages.declare(deployment, "fragile")
+    third = deployment.host(deployment.nodes[2])
+    member = "{'%2F_fragile', node()}"
+    tools.call(third, "rabbitmqctl", "eval", f"ra:stop_server(quorum_queues, {member}).")
+    before = broker_pids(deployment)
+    refusal = cluster.run("restart", "1", "--yes", status=1).stderr
+    assert "gave up after 15 s: without node1 these have no quorum: //fragile" in refusal
+    assert broker_pids(deployment) == before
+    tools.call(third, "rabbitmqctl", "eval", f"ra:restart_server(quorum_queues, {member}).")
+    cluster.up(patience=None)
+
+
+def test_restart_rolls_on_demand(cluster):
+    before = broker_pids(cluster.deployment())
+    with under_load(cluster):
+        cluster.run("restart", "--yes")
+    assert not before.items() & broker_pids(cluster.deployment()).items()
+    assert "machines of their own" in cluster.run("restart", "--reboot", "-y", status=2).stderr

@@ -1,0 +1,70 @@
+"""TLS on a real cluster: turning it on, renewing it, and client certificates."""
+
+import ssl
+from dataclasses import replace
+
+import psutil
+import pytest
+
+from rabbitry.broker import amqp
+from rabbitry.targets.local import processes
+from tests.support import messages
+from tests.support.watching import broker_pids, under_load
+
+
+@pytest.fixture(scope="module")
+def cluster(module_stack):
+    module_stack.up(broker={"plugins": ["prometheus"]})
+    messages.declare(module_stack.deployment(), "kept")
+    messages.publish(module_stack.deployment(), "kept", messages.numbered(10))
+    return module_stack
+
+
+def served_certificates(deployment):
+    return [
+        ssl.get_server_certificate(deployment.host(node).reach(listener))
+        for node in deployment.nodes
+        for listener in ("amqp", "management", "prometheus")
+    ]
+
+
+def test_turning_tls_on_keeps_the_data_and_leaves_only_epmd_in_the_clear(cluster):
+    assert "needs a full stop" in cluster.preview(tls="on").stdout
+    cluster.up()
+    deployment, outputs = cluster.deployment(), cluster.outputs()
+    assert messages.take_all(deployment, "kept") == messages.numbered(10)
+    assert outputs["amqp_urls"][0].startswith("amqps://")
+    assert outputs["ca"].startswith("-----BEGIN CERTIFICATE")
+    for node in deployment.nodes:
+        (broker,) = processes.of_node(deployment.blueprint.id, node.name)
+        listening = [c.laddr for c in broker.net_connections() if c.status == psutil.CONN_LISTEN]
+        assert {address.port for address in listening} == set(node.ports.values())
+        for address in listening:
+            assert ssl.get_server_certificate(tuple(address)).startswith("-----BEGIN")
+
+
+def test_certificates_near_expiry_are_renewed_with_no_restart(cluster):
+    deployment = cluster.deployment()
+    pids, before, ca = (
+        broker_pids(deployment),
+        served_certificates(deployment),
+        cluster.outputs()["ca"],
+    )
+    with under_load(cluster):
+        # The present ones are in the last third of this lifetime.
+        cluster.up(tls={"lifetime": "1500d"})
+    assert not set(before) & set(served_certificates(deployment))
+    assert broker_pids(deployment) == pids
+    assert cluster.outputs()["ca"] == ca
+    assert "Nothing to change." in cluster.up().stdout
+
+
+def test_required_client_certificates_shut_out_clients_that_have_none(cluster):
+    cluster.up(tls={"lifetime": "1500d", "client_certificates": "required"})
+    deployment = cluster.deployment()
+    endpoint = deployment.endpoint(deployment.nodes[0], "amqp", deployment.blueprint.admin)
+    with pytest.raises(amqp.FAILURES), amqp.connect(replace(endpoint, key_pair=None), "/", "test"):
+        pass
+    issued = (cluster.folder / cluster.run("certificate", "billing").stdout.strip()).read_text()
+    with amqp.connect(replace(endpoint, key_pair=issued), "/", "test") as connection:
+        assert connection.is_open
