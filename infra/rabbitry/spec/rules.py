@@ -195,7 +195,7 @@ def rule_id(text: str) -> str:
 
 def _by_rule(given: Any) -> Any:
     """A list may mix ids and mappings. An id alone silences its rule everywhere."""
-    merged = {}
+    merged: dict[str, Any] = {}
     for item in given if isinstance(given, list) else [given]:
         entries = item if isinstance(item, dict) else {str(item): None}
         merged |= {key: EVERYWHERE if value is None else value for key, value in entries.items()}

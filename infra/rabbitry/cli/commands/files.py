@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from rabbitry.cli.app import DEFAULT_STACK, FileOption, StackOption, app
-from rabbitry.errors import BadInput, RabbitryError
+from rabbitry.errors import BadInput, Fault, RabbitryError
 from rabbitry.progress import log
 
 
@@ -48,17 +48,27 @@ def schema() -> None:
     print_json(ClusterSpec.model_json_schema())
 
 
+StrictOption = Annotated[bool, typer.Option("--strict", help="Fail when a rule warns.")]
+
+
+def refuse_advice(advice: list[Fault]) -> None:
+    if advice:
+        rules = "1 rule warns" if len(advice) == 1 else f"{len(advice)} rules warn"
+        raise RabbitryError(
+            f"{rules}, and --strict allows none; fix each, or list it in `silence`"
+        )
+
+
 @app.command()
 def check(
-    file: FileOption = None,
-    stack: StackOption = DEFAULT_STACK,
-    strict: Annotated[bool, typer.Option("--strict", help="Fail when a rule warns.")] = False,
+    file: FileOption = None, stack: StackOption = DEFAULT_STACK, strict: StrictOption = False
 ) -> None:
     """Check the cluster file. Needs no cluster."""
     from rabbitry.cli import cluster_file
     from rabbitry.cli.workspace import Workspace
     from rabbitry.operations.drafting import all_faults
-    from rabbitry.plan import checks
+    from rabbitry.plan import checks, memory, topology
+    from rabbitry.spec.versions import Version
 
     source = cluster_file.read(Workspace(stack, file))
     checked = checks.check(source)
@@ -66,11 +76,15 @@ def check(
         raise BadInput(*faults)
     for warning in checked.warnings + checked.advice:
         log.warning("%s", warning)
-    if strict and checked.advice:
-        raise RabbitryError("--strict allows no warning from a rule")
+    if strict:
+        refuse_advice(checked.advice)
     spec = checked.spec
     nodes = "1 node" if spec.node_count == 1 else f"{spec.node_count} nodes"
     print(f"{spec.name} is valid: RabbitMQ {spec.version}, {nodes}, target {spec.target.kind}")
+    estimate = memory.estimate(spec, topology.expand(spec, Version.parse(spec.version)))
+    print(f"Idle memory: {estimate}")
+    if (limit := spec.broker.memory_limit) and estimate.per_node > limit:
+        log.warning("that is above broker.memory_limit, so idle nodes would block publishers")
 
 
 @app.command()
