@@ -1,0 +1,1 @@
+"""Turning RabbitMQ's own files into the data of a cluster file."""
