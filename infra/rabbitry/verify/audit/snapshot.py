@@ -1,0 +1,118 @@
+"""One reading of a live cluster, through GET requests alone."""
+
+from typing import Any
+
+from rabbitry.broker.management import ApiError, Management
+from rabbitry.concurrency import in_parallel
+from rabbitry.errors import RabbitryError
+from rabbitry.plan.rules.findings import Hidden
+from rabbitry.verify.scratch import is_scratch
+
+Row = dict[str, Any]
+
+WINDOW_SECONDS = 60
+_SECONDS_FOR_AN_ANSWER = 300
+_NO_STATISTICS = "the broker's statistics are turned off"
+
+# Naming the columns keeps the answers small on clusters with many queues.
+_LISTINGS = {
+    "vhosts": "name",
+    "nodes": "name running enabled_plugins",
+    "queues": "vhost name type durable auto_delete exclusive arguments consumers memory "
+    "messages_ready messages_unacknowledged leader members online "
+    "effective_policy_definition message_stats.ack_details.rate "
+    "message_stats.get_details.rate message_stats.get_no_ack_details.rate "
+    "message_stats.get_empty_details.rate",
+    "exchanges": "vhost name type internal arguments",
+    "bindings": "",
+    "policies": "",
+    "operator-policies": "",
+    "parameters": "vhost component name",
+    "users": "name",
+    "connections": "name user vhost type protocol user_provided_name connected_at",
+    "channels": "number confirm transactional consumer_count global_prefetch_count name "
+    "connection_details.name message_stats.publish message_stats.get message_stats.get_no_ack",
+    "consumers": "ack_required prefetch_count queue channel_details",
+}
+
+
+class Snapshot:
+    def __init__(self, api: Management) -> None:
+        self._api = api
+        self.login = api.endpoint.username
+        self.overview: Row = self._overview()
+        self._listings = dict(zip(_LISTINGS, in_parallel(self._read, _LISTINGS, 4), strict=True))
+
+    def _overview(self) -> Row:
+        # Some releases take the range of churn samples from one pair, and some from the other.
+        ranges = {
+            f"{series}_{part}": str(seconds)
+            for series in ("lengths", "msg_rates")
+            for part, seconds in (("age", WINDOW_SECONDS), ("incr", 5))
+        }
+        try:
+            tags = self._api.get("whoami")["tags"]
+        except ApiError as error:
+            if error.status == 401:
+                raise RabbitryError(f"the login {self.login} is refused: {error.reason}") from None
+            raise RabbitryError(
+                f"no management API here: {error.status} for /api/whoami"
+            ) from None
+        except (KeyError, TypeError):
+            raise RabbitryError("what answers here is not RabbitMQ's management API") from None
+        if "administrator" not in tags and "monitoring" not in tags:
+            raise RabbitryError(
+                f"{self.login} sees only its own connections; "
+                "use a login with the tag monitoring or administrator"
+            )
+        overview: Row = self._api.get("overview", _SECONDS_FOR_AN_ANSWER, **ranges)
+        return overview
+
+    def _read(self, listing: str) -> list[Row] | str:
+        """The rows, or why they are hidden."""
+        if listing in ("channels", "consumers") and not self.has_statistics:
+            return _NO_STATISTICS
+        query = {"columns": ",".join(_LISTINGS[listing].split())} if _LISTINGS[listing] else {}
+        if listing == "queues" and not self.has_statistics:
+            query["enable_queue_totals"] = "true"
+        try:
+            rows = self._api.get(listing, _SECONDS_FOR_AN_ANSWER, **query)
+        except ApiError as error:
+            if error.status not in (401, 403):
+                raise
+            return f"{self.login} may not list {listing}"
+        named = listing in ("vhosts", "users")
+        return [row for row in rows if not is_scratch(row["name"] if named else _vhost(row))]
+
+    def rows(self, listing: str) -> list[Row]:
+        rows = self._listings[listing]
+        if isinstance(rows, str):
+            raise Hidden(rows)
+        return rows
+
+    @property
+    def has_statistics(self) -> bool:
+        return not self.overview.get("disable_stats")
+
+    @property
+    def has_rates(self) -> bool:
+        return self.has_statistics and self.overview.get("rates_mode") != "none"
+
+    def require_statistics(self) -> None:
+        if not self.has_statistics:
+            raise Hidden(_NO_STATISTICS)
+
+    def require_rates(self) -> None:
+        self.require_statistics()
+        if not self.has_rates:
+            raise Hidden("with stats: none, the broker does not count publishes")
+
+    @property
+    def hidden_vhosts(self) -> list[str]:
+        """Every vhost has exchanges, so one that shows none is closed to this login."""
+        visible = {exchange["vhost"] for exchange in self.rows("exchanges")}
+        return [vhost["name"] for vhost in self.rows("vhosts") if vhost["name"] not in visible]
+
+
+def _vhost(row: Row) -> str:
+    return str(row.get("vhost") or row.get("queue", {}).get("vhost", ""))
