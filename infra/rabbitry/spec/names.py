@@ -1,7 +1,6 @@
 """The value types for names and patterns of broker objects."""
 
 import re
-import unicodedata
 import warnings
 from typing import Annotated
 
@@ -22,7 +21,7 @@ def _short_text(text: str) -> str:
     return text
 
 
-def _name(name: str) -> str:
+def checked_name(name: str) -> str:
     if name in ("", ".", ".."):
         raise ValueError(f"'{name}' is not a name that the management API can address")
     return _short_text(name)
@@ -57,12 +56,7 @@ def _pattern(pattern: str) -> str:
     return pattern
 
 
-def look_alike(name: str) -> str:
-    """Equal for names that differ only in how their accents are encoded."""
-    return unicodedata.normalize("NFC", name)
-
-
-Name = Annotated[str, AfterValidator(_name)]
+Name = Annotated[str, AfterValidator(checked_name)]
 ObjectName = Annotated[Name, AfterValidator(_object_name)]
 AccountName = Annotated[Name, AfterValidator(_account_name)]
 RoutingKey = Annotated[str, AfterValidator(_short_text)]

@@ -1,7 +1,7 @@
 """What the rest of rabbitry asks about a spec's topology."""
 
 from rabbitry.errors import Fault
-from rabbitry.plan.topology import exports, policies
+from rabbitry.plan.topology import exports, policies, validation
 from rabbitry.plan.topology.expansion import expand
 from rabbitry.plan.topology.objects import Body, Key, Topology
 from rabbitry.plan.topology.plugins import needed_plugins
@@ -16,12 +16,18 @@ __all__ = [
     "faults",
     "intended_policies",
     "needed_plugins",
+    "notes",
     "plain_vhost",
 ]
 
 
 def faults(spec: ClusterSpec, version: Version) -> list[Fault]:
-    return expand(spec, version).faults
+    return validation.faults(spec, version, expand(spec, version))
+
+
+def notes(spec: ClusterSpec, version: Version) -> list[Fault]:
+    """What the definitions files hold that is left out."""
+    return expand(spec, version).notes if spec.definitions else []
 
 
 def intended_policies(spec: ClusterSpec, version: Version) -> dict[Key, Body]:

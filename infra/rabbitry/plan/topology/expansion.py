@@ -13,10 +13,23 @@ from rabbitry.spec.topology import Vhost
 from rabbitry.spec.versions import Version
 
 _TEXT_ENDINGS = ("queue", "exchange", "-key")
+_latest: list[tuple[ClusterSpec, Version, Topology]] = []
 
 
 def expand(spec: ClusterSpec, version: Version) -> Topology:
-    """Users stand under their account's name, without the passwords that the stack holds."""
+    """Users stand under their account's name, without the passwords that the stack holds.
+
+    Checks, rules and steps all ask for the same spec in turn and share the result: read it only.
+    """
+    for known, known_version, topology in _latest:
+        if known is spec and known_version == version:
+            return topology
+    topology = _expanded(spec, version)
+    _latest[:] = [(spec, version, topology)]
+    return topology
+
+
+def _expanded(spec: ClusterSpec, version: Version) -> Topology:
     topology = Topology()
     imports = [Import(topology, spec, index) for index in range(len(spec.definitions))]
     imported = [(kind, body, each.origin) for each in imports for kind, body in each.objects()]
@@ -29,7 +42,7 @@ def expand(spec: ClusterSpec, version: Version) -> Topology:
         exported, origin = described.get(name, ({}, ()))
         body = _vhost_body(spec, name, vhost, exported)
         builder = builders[name] = VhostBuilder(
-            topology, name, body["default_queue_type"], version
+            topology, name, body["default_queue_type"], spec, version
         )
         if not version.has_default_queue_type:
             del body["default_queue_type"]

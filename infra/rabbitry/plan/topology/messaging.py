@@ -10,6 +10,7 @@ from rabbitry.plan.topology.objects import (
     exchange_body,
     queue_body,
 )
+from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.messaging import Binding, Exchange, Queue
 from rabbitry.spec.topology import Vhost
 from rabbitry.spec.versions import Version
@@ -17,7 +18,7 @@ from rabbitry.spec.versions import Version
 DEFAULT_DELIVERY_LIMIT = 20
 UNROUTABLE_BOUNDS = {"max-length": 100_000, "max-length-bytes": 256 * 1024**2}
 
-_CORE_EXCHANGE_TYPES = ("topic", "direct", "fanout", "headers")
+CORE_EXCHANGE_TYPES = ("topic", "direct", "fanout", "headers")
 
 
 def type_of_queue(queue: Queue, default: str) -> str:
@@ -55,13 +56,26 @@ def _queue_settings(queue: Queue, kind: str) -> Body:
     return _given(keys) | _federation(queue.federate)
 
 
+def keeping(kind: str, version: Version) -> Body:
+    """Settings with which a queue gives a message up only to a consumer."""
+    unlimited = kind == "quorum" and version.has_default_delivery_limit
+    return {
+        "overflow": "reject-publish",
+        "dead-letter-exchange": None,
+        "dead-letter-strategy": None,
+        "delivery-limit": -1 if unlimited else None,
+    }
+
+
 class VhostBuilder:
-    def __init__(self, topology: Topology, name: str, queue_type: str, version: Version) -> None:
+    def __init__(
+        self, topology: Topology, name: str, queue_type: str, spec: ClusterSpec, version: Version
+    ) -> None:
         self.topology = topology
         self.vhost = name
         self.queue_type = queue_type
         self.version = version
-        self.helper_type = "classic" if queue_type == "classic" else "quorum"
+        self.helper_type = spec.queue_type if queue_type == "classic" else "quorum"
 
     def add(self, vhost: Vhost) -> None:
         self._add_parking()
@@ -86,11 +100,7 @@ class VhostBuilder:
         return key
 
     def _keeping_queue(self, name: str, kind: str, origin: KeyPath = (), **bounds: int) -> Key:
-        """One that gives a message up only to a consumer, however often it is redelivered."""
-        settings: Body = {"dead-letter-exchange": None, "dead-letter-strategy": None, **bounds}
-        if kind == "quorum" and self.version.has_default_delivery_limit:
-            settings["delivery-limit"] = -1
-        return self._helper_queue(name, kind, settings, origin)
+        return self._helper_queue(name, kind, keeping(kind, self.version) | bounds, origin)
 
     def _bind(self, source: str, destination: Key, origin: KeyPath = (), key: str = "") -> None:
         self.topology.add("binding", binding_body(source, destination, key), origin)
@@ -112,7 +122,7 @@ class VhostBuilder:
             self.helper_exchange(name, "headers", arguments={"alternate-exchange": fallback})
         self.helper_exchange(names.PARKED, "fanout")
         self._bind(names.PARKED, self._keeping_queue(names.PARKED, self.helper_type))
-        if self.version.has_deprecated_features:
+        if self.version.has_last_death_headers:
             # At-least-once dead-lettering holds on to a message until some queue has taken it.
             nothing = {"max-length": 0, "overflow": "drop-head"}
             last_stop = {"dead-letter-exchange": None, "dead-letter-strategy": None}
@@ -121,7 +131,7 @@ class VhostBuilder:
                 self._bind_death(names.DEAD, discard, (), reason=reason)
 
     def _add_exchange(self, name: str, exchange: Exchange, keeps: bool, origin: KeyPath) -> None:
-        kind = exchange.type if exchange.type in _CORE_EXCHANGE_TYPES else f"x-{exchange.type}"
+        kind = exchange.type if exchange.type in CORE_EXCHANGE_TYPES else f"x-{exchange.type}"
         flags = exchange.model_dump(include={"durable", "auto_delete", "internal", "arguments"})
         key = self.topology.add("exchange", exchange_body(self.vhost, name, kind, **flags), origin)
         self._add_bindings(exchange.bind, key, origin)
@@ -181,7 +191,7 @@ class VhostBuilder:
         the delivery limit for a cycle, and keep it in the wait queue for ever.
         """
         limits_deliveries = queue.delivery_limit is not None and not queue.dead_letter
-        if not (queue.retry or limits_deliveries) or not self.version.has_deprecated_features:
+        if not (queue.retry or limits_deliveries) or not self.version.has_last_death_headers:
             return
         settings = self.topology.settings[work]
         settings["dead-letter-exchange"] = names.DEAD
