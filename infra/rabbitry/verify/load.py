@@ -20,7 +20,6 @@ from rabbitry.concurrency import wait_until_clear
 from rabbitry.errors import RabbitryError
 from rabbitry.operations.deployment import Deployment
 from rabbitry.plan.blueprint import Login, Node
-from rabbitry.progress import log
 from rabbitry.verify import scratch
 from rabbitry.verify.ledger import Ledger, Report
 
@@ -250,7 +249,4 @@ class Load:
 
     def _close(self) -> None:
         self._stop_clients()
-        try:
-            scratch.remove(self.deployment.api(), self.vhost)
-        except RabbitryError as error:
-            log.warning("the vhost %s is left for the next run to remove: %s", self.vhost, error)
+        scratch.discard(self.deployment.api, self.vhost)

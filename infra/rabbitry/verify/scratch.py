@@ -4,10 +4,13 @@ import re
 import secrets
 import socket
 import time
+from collections.abc import Callable
 
 import psutil
 
 from rabbitry.broker.management import Management, route
+from rabbitry.errors import RabbitryError
+from rabbitry.progress import log
 
 _NAME = re.compile(r"rabbitry-(smoke|drill)-[0-9a-f]{8}")
 _OWNER = re.compile(r"Temporary; made at (\d+) by process (\d+) on (.*)")
@@ -37,6 +40,14 @@ def remove(api: Management, vhost: str) -> None:
     """With the user of the same name, if it has one."""
     api.delete(route("users", vhost))
     api.delete(route("vhosts", vhost))
+
+
+def discard(reach: Callable[[], Management], vhost: str) -> None:
+    """At the end of a run, whose results count even if this fails."""
+    try:
+        remove(reach(), vhost)
+    except RabbitryError as error:
+        log.warning("the vhost %s is left for the next run to remove: %s", vhost, error)
 
 
 def sweep(api: Management) -> list[str]:

@@ -1,0 +1,232 @@
+"""Checks that send messages, in a vhost of their own.
+
+They fit the smallest limits that a cluster file can set: one connection to each node, one
+channel for each check, and bodies of one byte.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import pika
+from pika.exceptions import ChannelClosedByBroker, ProbableAccessDeniedError
+
+from rabbitry.broker import amqp
+from rabbitry.concurrency import in_parallel
+from rabbitry.plan.blueprint import Node
+from rabbitry.verify import scratch
+from rabbitry.verify.smoke.subject import Failed, Skipped, Subject
+
+Value = TypeVar("Value")
+
+_PREFETCH_MESSAGES = 6
+_MOST_CHANNELS = 8
+_HOUR = 3_600_000
+
+
+@dataclass(frozen=True)
+class Bench:
+    subject: Subject
+    vhost: str
+    connections: list[tuple[Node, pika.Connection]]
+
+    @property
+    def channels(self) -> int:
+        """How many a connection may have open, of the few that are of use."""
+        allowed = self.subject.deployment.spec.broker.conf.get("channel_max", "0")
+        return min(int(allowed) or _MOST_CHANNELS, _MOST_CHANNELS)
+
+    @contextmanager
+    def publisher(self, turn: int = 0) -> Iterator[amqp.Publisher]:
+        connection = self.connections[turn % len(self.connections)][1]
+        publisher = amqp.Publisher(connection, self.subject.seconds)
+        opened = time.monotonic()
+        try:
+            yield publisher
+        except amqp.FAILURES:
+            if publisher.channel.is_closed and self._may_time_out(time.monotonic() - opened):
+                raise Skipped("consumer_timeout is too short to hold a message") from None
+            raise
+        finally:
+            publisher.channel.abort()
+
+    def _may_time_out(self, seconds: float) -> bool:
+        blueprint = self.subject.deployment.blueprint
+        timeout = blueprint.spec.consumer_timeout
+        is_short = isinstance(timeout, int) and timeout < 1000 * seconds
+        return is_short and not blueprint.version.has_queue_consumer_timeout
+
+    def declare(self, publisher: amqp.Publisher, queue: str, **given: object) -> None:
+        """Of the type that the cluster's own queues have, unless `given` says otherwise."""
+        blueprint = self.subject.deployment.blueprint
+        arguments: dict[str, object] = {"x-queue-type": blueprint.spec.queue_type}
+        arguments |= {f"x-{key.replace('_', '-')}": value for key, value in given.items()}
+        version = blueprint.version
+        can_time_out = version.times_out_classic_consumers or arguments["x-queue-type"] == "quorum"
+        if can_time_out and version.has_queue_consumer_timeout:
+            # A check that holds a message must outlast even the shortest consumer_timeout.
+            arguments["x-consumer-timeout"] = _HOUR
+        publisher.channel.queue_declare(
+            queue, durable=True, arguments=arguments, timeout=self.subject.seconds
+        )
+
+    def send(self, publisher: amqp.Publisher, queue: str, body: bytes = b"1") -> None:
+        publisher.send("", queue, body)
+        if publisher.wait(self.subject.seconds):
+            raise Failed("the broker refused a message")
+
+    def get(self, channel: amqp.Channel, queue: str, otherwise: str) -> amqp.Delivery:
+        """The next message, not acked."""
+
+        def look() -> amqp.Delivery | None:
+            found: Any = channel.basic_get(queue, timeout=self.subject.seconds)
+            method, properties, body = found
+            if method is None:
+                return None
+            return amqp.Delivery(method.delivery_tag, body, method.redelivered, properties)
+
+        return _soon(look, self.subject.seconds, otherwise)
+
+
+def _soon(look: Callable[[], Value | None], seconds: float, otherwise: str) -> Value:
+    deadline = time.monotonic() + seconds
+    while (value := look()) is None:
+        if time.monotonic() > deadline:
+            raise Failed(f"{otherwise} within {seconds:g} s")
+        time.sleep(0.005)
+    return value
+
+
+@contextmanager
+def bench(subject: Subject) -> Iterator[Bench]:
+    if not (nodes := subject.serving):
+        raise Skipped("every node is drained")
+    api, vhost = subject.deployment.api(nodes[0]), scratch.new_name("smoke")
+    with ExitStack() as cleanup:
+        cleanup.callback(scratch.discard, lambda: api, vhost)
+        scratch.create(api, vhost)
+        scratch.admit(api, vhost, api.endpoint.username)
+        connections: dict[str, pika.Connection] = {}
+        cleanup.callback(lambda: in_parallel(pika.Connection.abort, connections.values()))
+
+        def connect(node: Node) -> None:
+            if connection := _connection(subject, node, vhost):
+                connections[node.name] = connection
+
+        in_parallel(connect, nodes)
+        if not connections:
+            raise Skipped("every node is at its connection limit")
+        connected = [(node, connections[node.name]) for node in nodes if node.name in connections]
+        yield Bench(subject, vhost, connected)
+
+
+def _connection(subject: Subject, node: Node, vhost: str) -> pika.Connection | None:
+    """None from a node that is busy with as many clients as it may have."""
+    parameters = amqp.parameters(subject.deployment.endpoint(node, "amqp"), vhost, "smoke")
+    deadline = time.monotonic() + subject.seconds
+    while True:
+        try:
+            return pika.Connection(parameters, timeout=subject.seconds)
+        except amqp.FAILURES as error:
+            reason = amqp.describe(error)
+            if "connection limit" in reason:
+                return None
+            # News of the vhost may not have reached this node yet.
+            if not isinstance(error, ProbableAccessDeniedError) or time.monotonic() > deadline:
+                raise Failed(f"cannot connect to {node.label}: {reason}") from None
+        time.sleep(0.05)
+
+
+def delivery(bench: Bench) -> str:
+    queue, seconds = "delivery", bench.subject.seconds
+    nodes = [node for node, _ in bench.connections]
+
+    def publisher_once_known(turn: int) -> amqp.Publisher | None:
+        publisher = amqp.Publisher(bench.connections[turn][1], seconds)
+        try:
+            publisher.channel.queue_declare(queue, passive=True, timeout=seconds)
+        except ChannelClosedByBroker:
+            return None
+        return publisher
+
+    def publisher_on(turn: int) -> amqp.Publisher:
+        unknown = f"{nodes[turn].label} did not learn of a new queue"
+        return _soon(lambda: publisher_once_known(turn), seconds, unknown)
+
+    with bench.publisher() as first, ExitStack() as cleanup:
+        bench.declare(first, queue)
+        publishers = [first, *in_parallel(publisher_on, range(1, len(nodes)))]
+        for publisher in publishers[1:]:
+            cleanup.callback(publisher.channel.abort)
+        for turn, publisher in enumerate(publishers):
+            following, body = (turn + 1) % len(nodes), b"%d" % turn
+            journey = f"a message confirmed on {nodes[turn].label}"
+            bench.send(publisher, queue, body)
+            channel = publishers[following].channel
+            found = bench.get(channel, queue, f"{journey} did not reach {nodes[following].label}")
+            channel.basic_ack(found.tag)
+            if (found.body, found.properties.delivery_mode) != (body, 2):
+                raise Failed(f"{journey} arrived changed")
+    if len(nodes) == 1:
+        return f"a confirmed persistent message was consumed on {nodes[0].label}"
+    ring = " > ".join(node.label for node in [*nodes, nodes[0]])
+    return f"confirmed persistent messages went {ring}"
+
+
+def redelivery(bench: Bench) -> str:
+    queue = "redelivery"
+    with bench.publisher(1) as publisher:
+        bench.declare(publisher, queue)
+        bench.send(publisher, queue)
+        bench.get(publisher.channel, queue, "the message was not delivered")
+    with bench.publisher(1) as publisher:
+        again = bench.get(publisher.channel, queue, "an unacked message did not come back")
+        publisher.channel.basic_ack(again.tag)
+    if not again.redelivered:
+        raise Failed("an unacked message came back without the redelivered mark")
+    return "an unacked message came back"
+
+
+def prefetch(bench: Bench) -> str:
+    queue, seconds = "prefetch", bench.subject.seconds
+    with bench.publisher(2) as publisher:
+        bench.declare(publisher, queue)
+        channel = publisher.channel
+        slow, fast = (amqp.Inbox(channel, queue, 1, seconds) for _ in range(2))
+        for _ in range(_PREFETCH_MESSAGES):
+            publisher.send("", queue, b"1")
+        held = acked = 0
+
+        def are_all_delivered() -> bool | None:
+            nonlocal held, acked
+            while found := fast.take(0.005):
+                channel.basic_ack(found.tag)
+                acked += 1
+            while slow.take(0):
+                held += 1
+            return held + acked >= _PREFETCH_MESSAGES or None
+
+        _soon(are_all_delivered, seconds, "the messages were not delivered")
+        for inbox in (slow, fast):
+            channel.basic_cancel(inbox.tag, seconds)
+    shares = f"with prefetch 1, a slow consumer got {held} and a fast one {acked}"
+    if held > 1:
+        raise Failed(shares)
+    return shares
+
+
+def dead_letter(bench: Bench) -> str:
+    with bench.publisher(3) as publisher:
+        bench.declare(publisher, "dead", queue_type="classic")
+        bench.declare(publisher, "doomed", dead_letter_exchange="", dead_letter_routing_key="dead")
+        bench.send(publisher, "doomed")
+        channel = publisher.channel
+        doomed = bench.get(channel, "doomed", "the message was not delivered")
+        channel.basic_reject(doomed.tag, requeue=False)
+        dead = bench.get(channel, "dead", "a rejected message was not dead-lettered")
+        channel.basic_ack(dead.tag)
+    if (reason := (dead.properties.headers or {}).get("x-first-death-reason")) != "rejected":
+        raise Failed(f"a rejected message was dead-lettered as {reason}")
+    return "a rejected message reached its dead-letter queue"
