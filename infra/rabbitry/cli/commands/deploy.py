@@ -16,6 +16,7 @@ from rabbitry.cli.app import (
     app,
     confirm,
 )
+from rabbitry.cli.commands.files import StrictOption, refuse_advice
 from rabbitry.errors import RabbitryError
 
 _UNASKED = ("--yes", "--skip-preview")
@@ -45,13 +46,20 @@ def up(
 
 
 @app.command()
-def preview(file: FileOption = None, stack: StackOption = DEFAULT_STACK) -> None:
+def preview(
+    file: FileOption = None, stack: StackOption = DEFAULT_STACK, strict: StrictOption = False
+) -> None:
     """Show what `up` would do."""
     from rabbitry.cli.engine import Engine
     from rabbitry.cli.workspace import Workspace
 
     report = Engine(Workspace(stack, file)).perform("preview", request={})
     print("`rabbitry up` would make these changes." if report["changes"] else "Nothing to change.")
+    if strict:
+        from rabbitry.cli import cluster_file
+        from rabbitry.plan import checks
+
+        refuse_advice(checks.check(cluster_file.read(Workspace(stack, file))).advice)
 
 
 @app.command()
