@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rabbitry.broker import schema
 from rabbitry.concurrency import in_parallel
 from rabbitry.errors import BadInput
-from rabbitry.operations import backup, departure, upgrade
+from rabbitry.operations import backup, departure, drafting, upgrade
 from rabbitry.operations import node as node_operations
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
@@ -43,7 +43,7 @@ def install(deployment: Deployment) -> None:
     in_parallel(install_host, deployment.nodes)
     spec, first = blueprint.spec, deployment.nodes[0]
     if schema.needs_checking(spec) and deployment.target.toolbox(spec, blueprint) is None:
-        files = node_operations.wanted_files(deployment, first)
+        files = drafting.sample_files(spec, blueprint.placement.version)
         if faults := schema.settings_faults(deployment.host(first), spec, files):
             raise BadInput(*faults)
     if needs_full_stop(deployment, before):
