@@ -25,6 +25,9 @@ class LateValues:
         self._data = data
         self.outputs: dict[KeyPath, pulumi.Output[Any]] = {}
         substituted(data, self.outputs.setdefault)
+        if any(path[:2] == ("target", "hosts") for path in self.outputs):
+            # A VM's address is known well before it lets anyone in.
+            self._data = {**data, "target": {"wait": "5m", **data["target"]}}
 
     def filled(self, values: Mapping[KeyPath, Any]) -> dict[str, Any]:
         """Where a value is missing, text that passes as a host or a password stands in."""
