@@ -43,7 +43,7 @@ def see_off(deployment: Deployment, survey: Survey) -> None:
         gate.drain_unchecked(deployment, node)
     for node in leaving:
         if node in serving:
-            sole_copies.move_off(deployment, node, survey)
+            sole_copies.move_off(deployment, node)
         else:
             sole_copies.require_none_at_risk(deployment, node, survey)
     # The dead go first: each of them counts against the majority that the next step needs.

@@ -60,7 +60,7 @@ def blank(deployment: Deployment, node: Node) -> None:
     backup.save(deployment, reason="replace")
     if any(node.name in view.running for view in others):
         gate.drain(deployment, node, survey)
-        sole_copies.move_off(deployment, node, survey)
+        sole_copies.move_off(deployment, node)
     log.info("wiping %s", node.label)
     host = deployment.host(node)
     host.kill()

@@ -1,46 +1,35 @@
 """Unreplicated queues on a node that is about to lose its data."""
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from rabbitry.broker import tools
 from rabbitry.errors import RabbitryError
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
+from rabbitry.operations.topology import queues
 from rabbitry.plan.blueprint import Node
-from rabbitry.progress import some_of
+from rabbitry.plan.topology import Key
+from rabbitry.plan.topology.hazards import Contents
+from rabbitry.progress import log
 
 
-@dataclass(frozen=True)
-class SoleCopy:
-    vhost: str
-    name: str
-    node: str
-    messages: int | None
-    """None when they cannot be counted."""
-
-    def __str__(self) -> str:
-        return f"{self.vhost}/{self.name}"
-
-
-def on(deployment: Deployment, nodes: Sequence[Node]) -> list[SoleCopy]:
-    host = deployment.host(deployment.answering_node())
-    rows = tools.evaluate(host, "sole_copies", {"nodes": [node.name for node in nodes]})
-    return [SoleCopy(**row) for row in rows]
+def _to_keep(deployment: Deployment, nodes: Sequence[Node]) -> dict[Key, Node]:
+    by_name, allowed = {node.name: node for node in nodes}, deployment.spec.allow_data_loss
+    rows = queues.run(deployment, "sole_copies", list(by_name)) if nodes else []
+    found = {Key("queue", vhost, name): by_name[node] for vhost, name, node in rows}
+    return {key: n for key, n in found.items() if not {key.path, key.vhost} & set(allowed)}
 
 
 def refusals(deployment: Deployment, nodes: Sequence[Node], survey: Survey) -> list[str]:
     """A node whose data is gone already has nothing left to refuse for."""
     holders = [n for n in nodes if n.name in survey.members and survey.seen[n.name].has_data]
-    if not holders:
-        return []
-    labels = {node.name: node.label for node in holders}
+    homes = _to_keep(deployment, holders)
+    counted = queues.count(deployment, [k for k, n in homes.items() if survey.is_serving(n)])
     return [
-        f"{labels[copy.node]} has the only copy of {copy}, which "
-        + (f"holds {copy.messages} messages" if copy.messages else "cannot be counted")
-        + ". Empty it, make it a quorum queue, or name it in allow_data_loss"
-        for copy in on(deployment, holders)
-        if copy.messages != 0 and str(copy) not in deployment.spec.allow_data_loss
+        f"{node.label} has the only copy of {key.path}, which {contents}. "
+        "Empty it, make it a quorum queue, or name it in allow_data_loss"
+        for key, node in homes.items()
+        if (contents := counted.get(key, Contents(None, 0, None))).is_used
     ]
 
 
@@ -49,9 +38,9 @@ def require_none_at_risk(deployment: Deployment, node: Node, survey: Survey) -> 
         raise RabbitryError("\n".join(reasons))
 
 
-def move_off(deployment: Deployment, node: Node, survey: Survey) -> None:
-    """Make the empty ones anew on other nodes. The node is drained, so it gets none back."""
-    require_none_at_risk(deployment, node, survey)
-    for copy in on(deployment, [node]):
-        if copy.messages == 0:
-            raise NotImplementedError(some_of([str(copy)]))
+def move_off(deployment: Deployment, node: Node) -> None:
+    """Make them anew on other nodes, with their bindings. Refuses if one is in use."""
+    others = itertools.cycle(other for other in deployment.nodes if other != node)
+    if homes := dict(zip(_to_keep(deployment, [node]), others, strict=False)):
+        log.info("moving %d empty classic queues off %s", len(homes), node.label)
+        queues.relocate(deployment, homes)

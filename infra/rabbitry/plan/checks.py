@@ -49,7 +49,8 @@ def check(source: Source) -> Checked:
     if not any(fault.path[:1] == ("vhosts",) for fault in faults):
         faults += topology.faults(spec, version)
     advice = rules.warnings(spec, version) if is_whole and not faults else []
-    lists = (faults, _warnings(spec, version), advice)
+    notes = [] if faults else topology.notes(spec, version)
+    lists = (faults, _warnings(spec, version) + notes, advice)
     return Checked(spec, *([source.locate(fault) for fault in found] for found in lists))
 
 

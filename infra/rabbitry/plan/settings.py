@@ -63,7 +63,9 @@ def conf(blueprint: Blueprint, node: Node, home: PurePosixPath) -> dict[str, str
 def _clustering(blueprint: Blueprint) -> dict[str, object]:
     settings: dict[str, object] = {
         "cluster_formation.peer_discovery_backend": "classic_config",
-        "cluster_formation.discovery_retry_limit": _DISCOVERY_ATTEMPTS,
+        "cluster_formation.discovery_retry_limit": (
+            _DISCOVERY_ATTEMPTS if blueprint.version.has_seed_election else None
+        ),
         "cluster_formation.discovery_retry_interval": 500,
         **{f"{PEER_KEY}.{n}": peer.name for n, peer in enumerate(blueprint.nodes, start=1)},
         "queue_leader_locator": "balanced",

@@ -10,6 +10,8 @@ from rabbitry.errors import nearest
 from rabbitry.spec.base import Duration, Model, Password, Port, absolute_path
 from rabbitry.spec.broker import Broker, Stats
 from rabbitry.spec.docker import DockerSpec
+from rabbitry.spec.names import OPERATOR_USERNAME as OPERATOR_USERNAME
+from rabbitry.spec.names import AccountName
 from rabbitry.spec.profiles import PROFILES, ProfileName
 from rabbitry.spec.rules import Silence
 from rabbitry.spec.ssh import SshSpec
@@ -21,25 +23,12 @@ from rabbitry.spec.versions import DEFAULT_SERIES, Version
 
 MOST_NODES = 9
 NODE_TEMPLATES = ("rabbitmq.conf.j2", "advanced.config.j2", "enabled_plugins.j2")
-OPERATOR_USERNAME = "rabbitry"
-"""The login that rabbitry itself uses, so that it never depends on the admin's password."""
 
 
 def _cluster_name(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9_-]{0,38}[A-Za-z0-9])?", name):
         raise ValueError("a name is 1 to 40 letters, digits, - and _, with no - or _ at an end")
     return name
-
-
-def _username(name: str) -> str:
-    if name in (OPERATOR_USERNAME, "guest"):
-        raise ValueError(f"the user name {name} is reserved")
-    if ":" in name or not name.isprintable():
-        raise ValueError("a user name cannot hold a colon or a control character")
-    return name
-
-
-Username = Annotated[str, Field(min_length=1, max_length=255), AfterValidator(_username)]
 
 
 def _read_templates(folder: Any, info: ValidationInfo) -> Any:
@@ -80,7 +69,7 @@ class Ports(Model):
 class Admin(Model):
     """The administrator's login."""
 
-    username: Username = "admin"
+    username: AccountName = "admin"
     """The administrator's user name."""
     password: Password | None = Field(default=None, repr=False)
     """Generated unless given. Give it as a stack secret rather than in the file."""

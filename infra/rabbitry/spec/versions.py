@@ -101,6 +101,11 @@ class Version:
         return self.numbers >= (3, 13)
 
     @property
+    def has_seed_election(self) -> bool:
+        """Blank nodes agree on who starts the cluster. Earlier, the first to give up did."""
+        return self.numbers >= (3, 13)
+
+    @property
     def has_last_death_headers(self) -> bool:
         """A dead letter can be routed by the queue, exchange and reason of its latest death."""
         return self.numbers >= (3, 13)
