@@ -47,8 +47,8 @@ def test_mirrored_queues_become_quorum_queues_where_they_can(tmp_path):
     }
     assert vhost.queues["ha.plain"].arguments == {"x-message-ttl": 5}
     assert {name: p.definition for name, p in vhost.policies.items()} == {"cap": {"expires": 9}}
-    assert "translated: queue //ha.plain, queue //capped: mirrored, and now" in result.report
-    assert "left out: the mirroring of queue //ha.ranked, the mirroring of" in result.report
+    assert "translated: queue //capped, queue //ha.plain: mirrored, and now" in result.report
+    assert "left out: the mirroring of queue //ha.brief, the mirroring of" in result.report
 
 
 def test_a_policy_that_mirroring_hid_does_not_start_to_discard_messages(tmp_path):

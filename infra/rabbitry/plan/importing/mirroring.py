@@ -2,11 +2,16 @@
 
 from rabbitry.plan.importing.conf import leader_locator
 from rabbitry.plan.importing.draft import Draft
+from rabbitry.plan.rules.holdings import Holdings
 from rabbitry.plan.topology.objects import Body, Key, Topology, vhost_key
-from rabbitry.plan.topology.policies import MIRROR_KEYS, Matcher
+from rabbitry.plan.topology.policies import MIRROR_KEYS
 
 _POLICY_KINDS = ("policy", "operator_policy")
 _CLASSIC_TUNING = ("queue-mode", "queue-version")
+_HARMLESS: dict[str, Body] = {
+    "policy": {"queue-leader-locator": "balanced"},
+    "operator_policy": {"target-group-size": 3},
+}
 
 
 def _mirrors(definition: Body) -> bool:
@@ -20,14 +25,29 @@ def replace_with_quorum(draft: Draft, topology: Topology) -> None:
         for key, policy in topology.of(kind)
         if _mirrors(policy["definition"])
     }
-    vhosts = {key.vhost for key in mirroring}
-    matchers = [Matcher(topology.of(kind)) for kind in _POLICY_KINDS] if vhosts else []
-    for key, queue in topology.of("queue"):
-        is_candidate = key.vhost in vhosts and queue["type"] == "classic"
-        if is_candidate and any(_mirrors(each.definition(key, "classic")) for each in matchers):
-            _convert_queue(draft, key, queue)
+    if not mirroring:
+        return
+    holdings = Holdings(topology, "ha", None, ())
+    winners = [
+        (key, policy)
+        for kind in _POLICY_KINDS
+        for key in sorted(holdings.matches[kind])
+        for policy in holdings.fitting(kind, key)[:1]
+    ]
+    for key in dict.fromkeys(key for key, policy in winners if _mirrors(policy["definition"])):
+        if key.kind == "queue" and topology.objects[key]["type"] == "classic":
+            _convert_queue(draft, key, topology.objects[key])
+    weakest: dict[tuple[str, str], int] = {}
+    for kind in _POLICY_KINDS:
+        for key, policy in topology.of(kind):
+            if _for_quorum(policy["definition"], ""):
+                lowest = weakest.get((kind, key.vhost), policy["priority"])
+                weakest[kind, key.vhost] = min(lowest, policy["priority"])
     for key, policy in mirroring.items():
-        _convert_policy(draft, topology, key, policy)
+        priority = policy["priority"]
+        hides_another = weakest.get((key.kind, key.vhost), priority) < priority
+        _convert_policy(draft, topology, key, hides_another)
+    vhosts = {key.vhost for key in mirroring}
     for vhost in sorted(vhosts):
         topology.objects[vhost_key(vhost)]["default_queue_type"] = "quorum"
         draft.to_do(
@@ -46,17 +66,12 @@ def _convert_queue(draft: Draft, key: Key, queue: Body) -> None:
     draft.translated(str(key), "mirrored, and now a quorum queue")
 
 
-def _convert_policy(draft: Draft, topology: Topology, key: Key, policy: Body) -> None:
+def _convert_policy(draft: Draft, topology: Topology, key: Key, hides_another: bool) -> None:
+    policy = topology.objects[key]
     definition = _for_quorum(policy["definition"], "")
-    hides_another = key.kind == "policy" and any(
-        other.vhost == key.vhost
-        and body["priority"] < policy["priority"]
-        and not _mirrors(body["definition"])
-        for other, body in topology.of("policy")
-    )
     if definition or hides_another:
         # An empty policy is refused, and without this one a weaker one would start to apply.
-        policy["definition"] = definition or {"queue-leader-locator": "balanced"}
+        policy["definition"] = definition or _HARMLESS[key.kind]
         if policy["apply-to"] == "classic_queues":
             policy["apply-to"] = "queues"
         draft.translated(str(key), "kept without its keys for mirrored queues")
