@@ -114,7 +114,8 @@ class Management:
             )
         except urllib3.exceptions.HTTPError as error:
             address = f"{self.endpoint.host}:{self.endpoint.port}"
-            cause = error.__cause__ or type(error).__name__
+            is_tls = isinstance(error, urllib3.exceptions.SSLError)
+            cause = error if is_tls else error.__cause__ or type(error).__name__
             raise Unreachable(f"no answer from the management API at {address}: {cause}") from None
         is_json = response.data and "json" in response.headers.get("content-type", "")
         answer = response.json() if is_json else response.data.decode(errors="replace")
