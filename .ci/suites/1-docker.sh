@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The docker target on a private engine: its own tests, then the contract tests. Needs root.
+# The docker target on a private engine: its own tests, then those of all targets. Needs root.
 # With arguments, it runs pytest on those instead.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -23,5 +23,7 @@ for release in 3.13.7 4.2.5; do
   tests/hosts/rabbitmq-image.sh "${engine[@]}" "$release" "$prefix"
 done
 
-(($#)) || set -- tests/docker tests/contract
+# tests/docker has its own, stricter forms of the two that are left out.
+(($#)) || set -- tests/docker tests/contract tests/day_two \
+  -k 'not (a_new_setting_rolls_the_nodes or the_first_node_comes_back_blank)'
 tests/hosts/engine.sh run "${engine[@]}" .venv/bin/pytest --target docker "$@"

@@ -24,7 +24,7 @@ class _Recorder(pulumi.runtime.Mocks):
 
     def new_resource(self, args):
         self.by_kind.setdefault(args.typ.rpartition(":")[2], []).append(args)
-        return args.name, args.inputs
+        return args.resource_id or args.name, args.inputs
 
     def call(self, args):
         raise NotImplementedError(args.token)
@@ -35,7 +35,7 @@ def declared(blueprint):
     recorder = _Recorder()
 
     async def program():
-        pulumi.runtime.set_mocks(recorder, preview=False)
+        pulumi.runtime.set_mocks(recorder, preview=True)
         known = pulumi.Output.from_input("").apply(lambda _: blueprint)
         infrastructure = DockerInfrastructure("cluster", blueprint.spec, known)
         made = infrastructure.before_install(pulumi.ResourceOptions())

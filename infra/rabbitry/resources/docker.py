@@ -3,8 +3,11 @@
 Pulumi makes these, but never replaces or removes one itself: it would do so without a gate. Each
 making is a resource of its own, named after its token. A node's step removes the container that
 has had its day, and Preflight's `delete` removes everything. What exists but is missing from the
-state, after a killed run or `adopt`, is imported as it is.
+state, after a killed run or `adopt`, is taken in as it is.
 """
+
+# Without the extra, its resources have no types.
+# mypy: warn-return-any=false
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -12,11 +15,12 @@ from typing import Any
 
 import pulumi
 
+from rabbitry import handover
 from rabbitry.errors import RabbitryError
-from rabbitry.plan.blueprint import Blueprint
+from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.resources.infrastructure import Infrastructure, Resources
 from rabbitry.targets.docker import layout
-from rabbitry.targets.docker.host import engine_of, making_of
+from rabbitry.targets.docker.host import DockerHost, engine_of
 
 try:
     import pulumi_docker as docker
@@ -103,16 +107,33 @@ class DockerInfrastructure(Infrastructure):
     def _container(
         self, index: int, blueprint: Blueprint, opts: pulumi.ResourceOptions
     ) -> pulumi.Resource:
-        node, site = blueprint.nodes[index], blueprint.placement.site
+        node = blueprint.nodes[index]
+        host, name = (
+            DockerHost(blueprint, node),
+            f"{self.name}-{node.label}-{node.place['making']}",
+        )
+        is_real = not pulumi.runtime.is_dry_run()
+        existing = host.wanted_container()
+        if existing and (handover.request().get("adopt") or not host.is_in_state()):
+            if is_real:
+                host.note_in_state(False)
+            # The provider cannot import a container without replacing it, but it can read one.
+            return docker.Container.get(name, existing, opts)
+        container = self._declare_container(name, blueprint, node, opts)
+        if is_real and not existing:
+            container.id.apply(lambda made: host.note_in_state(bool(made)))
+        return container
+
+    def _declare_container(
+        self, resource_name: str, blueprint: Blueprint, node: Node, opts: pulumi.ResourceOptions
+    ) -> pulumi.CustomResource:
+        site = blueprint.placement.site
         target, name = layout.target_spec(blueprint.spec), layout.container_name(node)
-        existing = engine_of(blueprint).container(name)
-        if existing and making_of(existing) == node.place["making"]:
-            opts = opts.merge(pulumi.ResourceOptions(import_=existing["Id"]))
         memory = -(-target.memory // _MEBIBYTE) if target.memory else None
         variables = layout.variables(blueprint, node)
         open_files = int(site["open_files"])
         return docker.Container(
-            f"{self.name}-{node.label}-{node.place['making']}",
+            resource_name,
             name=name,
             hostname=name,
             image=site["image_id"],

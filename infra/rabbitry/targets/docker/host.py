@@ -15,6 +15,10 @@ from rabbitry.targets.docker import copying, engine, layout, running
 from rabbitry.targets.docker.engine import Details, Engine
 from rabbitry.targets.host import Host, Observation
 
+UNUSABLE = ("created", "removing", "dead")
+"""States of a container that never started, or never will again."""
+
+_IN_STATE = "in_state"
 _NODE_IS_DOWN = 69
 """What RabbitMQ's tools exit with when they cannot reach their node."""
 
@@ -125,11 +129,36 @@ class DockerHost(Host):
         if container is None or self._is_alive(container):
             return
         self.stop()
-        if making_of(container) != self.node.place["making"]:
+        if self._is_outdated(container):
             self._engine.remove_container(container["Id"])
             return
         with self._engine.trying(f"start {self.node.label}"):
             self._engine.api.start(self.name)
+
+    def _is_outdated(self, container: Details) -> bool:
+        """By its files: after a failed `up`, a plain restart must not remove an old container."""
+        if making_of(container) == self.node.place["making"]:
+            return False
+        written = json.loads(self._read(LAUNCH) or "{}")
+        is_usable = container["State"]["Status"] not in UNUSABLE
+        return not is_usable or written == self.launch()
+
+    def _read(self, file: str) -> str | None:
+        return copying.read(self._engine, self.name, self.home / file).get(file)
+
+    def wanted_container(self) -> str | None:
+        """The container's id, if it is the making that the blueprint names."""
+        container = self._engine.container(self.name)
+        is_wanted = container and making_of(container) == self.node.place["making"]
+        return container["Id"] if container and is_wanted else None
+
+    def is_in_state(self) -> bool:
+        """Whether Pulumi recorded that it made this container. A program cannot ask it."""
+        return self._read(_IN_STATE) == self.node.place["making"]
+
+    def note_in_state(self, is_recorded: bool) -> None:
+        if is_recorded or self.is_in_state():
+            self.write_files({_IN_STATE: self.node.place["making"] if is_recorded else ""})
 
     def stop(self) -> None:
         self.freeze(False)

@@ -11,7 +11,7 @@ from rabbitry.spec.cluster import ClusterSpec, Ports
 from rabbitry.targets import ports
 from rabbitry.targets.docker import layout
 from rabbitry.targets.docker.engine import Engine
-from rabbitry.targets.docker.host import actual_launch, making_of
+from rabbitry.targets.docker.host import UNUSABLE, actual_launch, making_of
 from rabbitry.targets.docker.image import Image
 
 _OPEN_FILES = 65536
@@ -72,7 +72,7 @@ def _new_making() -> str:
 def _making(engine: Engine, spec: ClusterSpec, site: Mapping[str, str], node: Node) -> str:
     """The token of the node's container, if that can stay."""
     container = engine.container(layout.container_name(node))
-    if container is None or container["State"]["Status"] in ("created", "removing", "dead"):
+    if container is None or container["State"]["Status"] in UNUSABLE:
         return _new_making()
     is_as_wanted = actual_launch(container, site["network"]) == layout.launch(spec, site, node)
     return making_of(container) if is_as_wanted else _new_making()
