@@ -8,14 +8,14 @@ from rabbitry.plan import erlang_terms
 from rabbitry.targets.runtime import Runtime
 from tests.support.importing import Result
 
-CONF = """\ufeff# ตั้งค่า\r
-listeners.tcp.default\t=\t0.0.0.0:5673   # two # marks\r
+CONF = """\ufeff# ตั้งค่า\rlisteners.tcp.default\t=\t0.0.0.0:5673   # two # marks\r
 management.tcp.port = 15672\r
 cluster_name = rabbit@old.example\r
 cluster_formation.classic_config.nodes.1 = rabbit@a
 default_user = alice
 default_pass = 'hunter#2'
 default_vhost = app
+product.name = คิว đơn 주문
 heartbeat = 10
 heartbeat = 30
 consumer_timeout = 3600000
@@ -59,6 +59,7 @@ def test_conf_keys_find_their_place_in_the_file(configs):
     assert (spec.ports.amqp, spec.ports.management) == (5673, None)
     assert (spec.broker.plugins, spec.broker.consumer_timeout) == (["rabbitmq_top"], "off")
     assert spec.broker.conf == {
+        "product.name": "คิว đơn 주문",
         "heartbeat": "30",
         "channel_max": "0",
         "queue_leader_locator": "balanced",

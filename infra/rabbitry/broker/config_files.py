@@ -1,5 +1,6 @@
 """Reading rabbitmq.conf, advanced.config and enabled_plugins with the broker's own parsers."""
 
+import io
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,7 +46,7 @@ def _text(path: Path, content: bytes) -> str:
         limit = f"{LARGEST_CONFIG // 1024} KiB"
         raise BadInput(f"{path} is larger than the limit of {limit} for a config file")
     try:
-        return content.decode("utf-8-sig").rstrip() + "\n"
+        return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read().rstrip() + "\n"
     except UnicodeDecodeError as error:
         raise BadInput(f"{path} is not UTF-8 text: {error.reason}") from None
 

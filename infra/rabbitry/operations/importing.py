@@ -77,7 +77,9 @@ def _add_configs(draft: Draft, contents: dict[Path, bytes]) -> dict[str, str]:
     settings: dict[str, str] = {}
     files = config_files.parse(Runtime.fetch(str(draft.version)), contents)
     for file in sorted(files, key=lambda file: file.syntax == "terms"):
-        if file.syntax == "conf":
+        if not file.content:
+            draft.left_out(str(file.path), "it holds no setting")
+        elif file.syntax == "conf":
             settings |= dict(file.content)
         else:
             settings |= advanced.add(draft, str(file.path), file.content)
@@ -96,5 +98,6 @@ def _leave_out_refused_settings(draft: Draft) -> None:
             if not is_one_setting:
                 raise BadInput(fault)
             container, key = steps(draft.data, fault.path)[-1]
-            draft.left_out(container[key] if isinstance(key, int) else key, fault.message)
+            subject = ".".join(map(str, fault.path[2:] or fault.path))
+            draft.left_out(container[key] if isinstance(key, int) else subject, fault.message)
             draft.remove(fault.path)

@@ -3,7 +3,7 @@
 Text = fun(Chars) -> unicode:characters_to_binary(Chars) end,
 Failure = fun(Line, Reason) -> #{line => Line, reason => Text(Reason)} end,
 Conf = fun(Content) ->
-    case catch conf_parse:parse(binary_to_list(Content)) of
+    case catch conf_parse:parse(Content) of
         {_, _, {{line, Line}, _}} -> Failure(Line, "expected `key = value`");
         Parsed when is_list(Parsed) ->
             #{value => [case Entry of
