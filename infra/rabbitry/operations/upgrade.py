@@ -2,6 +2,7 @@
 
 from rabbitry.broker import tools
 from rabbitry.broker.management import Management, route
+from rabbitry.concurrency import wait_until_clear
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
 from rabbitry.plan import topology
@@ -114,6 +115,26 @@ def _disabled_stable_flags(api: Management) -> list[str]:
     ]
 
 
+def _await_current_queues(deployment: Deployment) -> None:
+    """A quorum queue takes up its new state machine some seconds after the last node is back.
+
+    With the new flags on before that, it confirms publishes and discards them
+    (rabbitmq/rabbitmq-server#17504).
+    """
+
+    def outdated() -> str | None:
+        queues = tools.evaluate(deployment.host(deployment.nodes[0]), "outdated_queues")
+        return (
+            f"these queues have yet to move to the new release: {some_of(queues)}"
+            if queues
+            else None
+        )
+
+    if reason := outdated():
+        log.info("waiting: %s", reason)
+        wait_until_clear(outdated, deployment.patience, interval=0.5)
+
+
 def enable_feature_flags(deployment: Deployment) -> None:
     """One by one: `enable_feature_flag all` would move to Khepri unasked."""
     spec, api = deployment.spec, deployment.api()
@@ -121,6 +142,7 @@ def enable_feature_flags(deployment: Deployment) -> None:
     if spec.khepri and _flags(api).get(_KHEPRI) == "disabled":
         names.append(_KHEPRI)
     if names:
+        _await_current_queues(deployment)
         log.info("enabling feature flags: %s", some_of(names))
     for name in names:
         api.request("PUT", route("feature-flags", name, "enable"), {}, seconds=deployment.patience)
