@@ -52,7 +52,6 @@ def test_an_upgrade_rolls_one_node_at_a_time_and_loses_nothing(cluster, site):
     assert {deployment.api(n).get("overview")["rabbitmq_version"] for n in deployment.nodes} == {
         "4.2.5"
     }
-    print(said)
     states = flag_states(deployment)
     assert states["rabbitmq_4.2.0"] == "enabled"
     assert states["khepri_db"] == "disabled"

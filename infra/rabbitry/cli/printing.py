@@ -29,6 +29,9 @@ def print_outputs(outputs: dict[str, Any]) -> None:
     print(f"RabbitMQ {outputs['version']}")
     for amqp, management in zip(outputs["amqp_urls"], outputs["management_urls"], strict=True):
         print(f"  {amqp}  {management}")
+    balanced = outputs["load_balancer"]
+    for amqp, management in zip(balanced["amqp_urls"], balanced["management_urls"], strict=True):
+        print(f"  {amqp}  {management}  (load balancer)")
     for kind, accounts in (
         ("admin", [outputs["admin"]]),
         ("service", outputs["services"].values()),
@@ -36,5 +39,5 @@ def print_outputs(outputs: dict[str, Any]) -> None:
     ):
         for account in accounts:
             print(f"{kind} {account['username']}, password {account['password']}")
-            for url in account.get("amqp_urls", ()):
+            for url in account.get("balanced_urls") or account.get("amqp_urls", ()):
                 print(f"  {url}")

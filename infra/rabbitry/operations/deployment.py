@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 
 from rabbitry.broker.management import Endpoint, Management, Unreachable
 from rabbitry.concurrency import in_parallel
@@ -56,6 +57,14 @@ class Deployment:
             # A node's certificate serves as a client's too.
             key_pair=files.get(tls_files.KEY_PAIR) or None,
         )
+
+    def balanced_endpoint(
+        self, front: Node, listener: str, login: Login | None = None
+    ) -> Endpoint:
+        """Through one of `blueprint.placement.balancers`."""
+        host, port = self.target.balancer(self.blueprint, front).reach(listener)
+        direct = self.endpoint(self.nodes[0], listener, login)
+        return replace(direct, host=host, port=port, server_name=front.client_host)
 
     def api(self, node: Node | None = None) -> Management:
         """The node's management API, or that of the first node that answers."""

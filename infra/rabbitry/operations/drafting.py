@@ -41,7 +41,7 @@ def draft(
     cluster_id = previous.id if previous else secrets.token_hex(4)
     faults = settings_faults(spec, previous)
     try:
-        placement = target_of(spec).place(spec, cluster_id, previous)
+        placement = _placed(spec, cluster_id, previous)
     except BadInput as error:
         faults += error.faults
     if faults:
@@ -50,12 +50,13 @@ def draft(
     if spec.active_tls:
         from rabbitry.plan.certificates import kept_or_issued
 
-        names = {node.name: {node.client_host} for node in placement.nodes}
+        shared = [front.client_host for front in placement.balancers]
+        names = {node.name: {node.client_host, *shared} for node in placement.nodes}
         before = previous.secrets.certificates if previous else None
         issued = kept_or_issued(spec.name, spec.active_tls, names, before)
         kept = kept.model_copy(update={"certificates": issued})
-    staying = {node.name for node in placement.nodes}
-    earlier = [*previous.nodes, *previous.departing] if previous else []
+    nodes = [*previous.nodes, *previous.departing] if previous else []
+    fronts = [*previous.placement.balancers, *previous.departing_balancers] if previous else []
     return Blueprint(
         id=cluster_id,
         stack=stack,
@@ -64,8 +65,20 @@ def draft(
         secrets=credentials.retired(
             spec, credentials.rotated(spec, kept, request.rotate), request.retire
         ),
-        departing=[node for node in earlier if node.name not in staying],
+        departing=_no_longer_among(nodes, placement.nodes),
+        departing_balancers=_no_longer_among(fronts, placement.balancers),
     )
+
+
+def _placed(spec: ClusterSpec, cluster_id: str, previous: Blueprint | None) -> Placement:
+    target = target_of(spec)
+    placement = target.place(spec, cluster_id, previous)
+    fronts = spec.load_balancer and target.place_balancers(spec, placement, cluster_id, previous)
+    return placement.model_copy(update={"balancers": fronts or []})
+
+
+def _no_longer_among(earlier: list[Node], staying: list[Node]) -> list[Node]:
+    return [node for node in earlier if all(node.name != other.name for other in staying)]
 
 
 def _require_same_cluster(spec: ClusterSpec, previous: Blueprint) -> None:

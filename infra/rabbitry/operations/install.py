@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rabbitry.broker import schema
 from rabbitry.concurrency import in_parallel
 from rabbitry.errors import BadInput
-from rabbitry.operations import backup, departure, drafting, upgrade
+from rabbitry.operations import backup, balancing, departure, drafting, upgrade
 from rabbitry.operations import node as node_operations
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
@@ -46,6 +46,7 @@ def install(deployment: Deployment) -> None:
         files = drafting.sample_files(spec, blueprint.placement.version)
         if faults := schema.settings_faults(deployment.host(first), spec, files):
             raise BadInput(*faults)
+    balancing.widen(deployment)
     if needs_full_stop(deployment, before):
         log.info("stopping all nodes")
         # One by one, so that Mnesia knows which node was the last.
@@ -68,5 +69,7 @@ def remove_hosts(deployment: Deployment, nodes: Sequence[Node]) -> None:
 
 
 def uninstall(deployment: Deployment) -> None:
+    blueprint = deployment.blueprint
+    balancing.remove(deployment, [*blueprint.placement.balancers, *blueprint.departing_balancers])
     remove_hosts(deployment, deployment.known_nodes)
     deployment.target.sweep(deployment.blueprint)

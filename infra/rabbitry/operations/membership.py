@@ -1,7 +1,7 @@
 """Making the started nodes one whole cluster."""
 
 from rabbitry.concurrency import in_parallel
-from rabbitry.operations import departure, gate, install, replicas, upgrade
+from rabbitry.operations import balancing, departure, gate, install, replicas, upgrade
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.readiness import await_nodes
 from rabbitry.operations.survey import Survey
@@ -30,6 +30,7 @@ def settle(deployment: Deployment) -> None:
         replicas.rebalance(deployment)
     files = {FORMATION: _wanted_formation(deployment).model_dump_json()}
     in_parallel(lambda node: deployment.host(node).write_files(files), nodes)
+    balancing.settle(deployment)
     install.remove_hosts(deployment, deployment.blueprint.departing)
     log.info("the cluster is whole: RabbitMQ %s", deployment.blueprint.version)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from rabbitry.operations import (
+    balancing,
     departure,
     disturbance,
     gate,
@@ -52,6 +53,9 @@ def assess(deployment: Deployment, survey: Survey) -> Assessment:
         found.steps.add(INSTALL)
     for node in departure.remaining(deployment, survey):
         found.changes.append(f"- {node.label}: its replicas move, then it leaves")
+    if lines := balancing.changes(deployment):
+        found.changes += lines
+        found.steps.add(MEMBERSHIP)
     if found.steps - {INSTALL} or not membership.is_settled(deployment, survey):
         found.steps |= {MEMBERSHIP, TOPOLOGY}
     if survey.is_readable or not survey.was_formed:

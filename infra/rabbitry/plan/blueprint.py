@@ -34,6 +34,8 @@ class Placement(Model):
     version: str
     """The exact release."""
     nodes: list[Node]
+    balancers: list[Node] = Field(default=[])
+    """Where HAProxy runs, if anywhere."""
     bind_address: str | None = None
     """Of every listener. None means all interfaces."""
     nodes_per_host: int = 1
@@ -97,6 +99,7 @@ class Blueprint(Model):
     secrets: Secrets
     departing: list[Node] = Field(default=[])
     """Nodes that the file no longer names, and that may still exist."""
+    departing_balancers: list[Node] = Field(default=[])
 
     @property
     def version(self) -> Version:

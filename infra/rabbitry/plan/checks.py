@@ -61,6 +61,10 @@ def _settings_faults(spec: ClusterSpec) -> list[Fault]:
         faults.append(Fault(("nodes",), f"is {spec.nodes}, but the target has {hosts} hosts"))
     if spec.node_count > MOST_NODES:
         faults.append(Fault(("target",), f"a cluster has at most {MOST_NODES} nodes"))
+    balancer, kind = spec.load_balancer, spec.target.kind
+    for key, owner in (("hosts", "ssh"), ("image", "docker")):
+        if balancer and getattr(balancer, key) and kind != owner:
+            faults.append(Fault(("load_balancer", key), f"is for the {owner} target"))
     if spec.khepri and not Version.parse(spec.version).has_stable_khepri:
         faults.append(Fault(("khepri",), "needs RabbitMQ 4; from 3.13 it would bar any upgrade"))
     if spec.admin.username in spec.accounts():

@@ -18,27 +18,37 @@ def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
     def account(login: Login) -> dict[str, Any]:
         return {"username": login.username, "password": login.password if show_secrets else MASK}
 
-    def amqp_urls(login: Login, vhost: str) -> list[str]:
+    def amqp_urls(login: Login, vhost: str, nodes: list[Node] = blueprint.nodes) -> list[str]:
         password = quote(login.password, safe="") if show_secrets else MASK
         user, path = quote(login.username, safe=""), quote(vhost, safe="")
         return [
-            f"amqp{secure}://{user}:{password}@{_address(node, 'amqp')}/{path}"
-            for node in blueprint.nodes
+            f"amqp{secure}://{user}:{password}@{_address(node, 'amqp')}/{path}" for node in nodes
         ]
 
+    def management_urls(nodes: list[Node]) -> list[str]:
+        return [f"http{secure}://{_address(node, 'management')}" for node in nodes]
+
+    fronts = blueprint.placement.balancers
     logins = {name: found[-1] for name, found in blueprint.secrets.logins.items()}
     service_vhosts = blueprint.spec.service_vhosts()
     admin = blueprint.spec.admin.username
     return {
         "version": blueprint.placement.version,
         "amqp_urls": amqp_urls(blueprint.admin, "/"),
-        "management_urls": [
-            f"http{secure}://{_address(node, 'management')}" for node in blueprint.nodes
-        ],
+        "management_urls": management_urls(blueprint.nodes),
+        "load_balancer": {
+            "addresses": [_address(front, "amqp") for front in fronts],
+            "amqp_urls": amqp_urls(blueprint.admin, "/", fronts),
+            "management_urls": management_urls(fronts),
+        },
         "ca": certificates.ca if certificates else "",
         "admin": account(blueprint.admin),
         "services": {
-            name: account(logins[name]) | {"amqp_urls": amqp_urls(logins[name], vhost)}
+            name: account(logins[name])
+            | {
+                "amqp_urls": amqp_urls(logins[name], vhost),
+                "balanced_urls": amqp_urls(logins[name], vhost, fronts),
+            }
             for name, vhost in service_vhosts.items()
             if name in logins
         },

@@ -26,6 +26,15 @@ class Account(TypedDict):
 
 class Service(Account):
     amqp_urls: list[str]
+    balanced_urls: list[str]
+
+
+class Balanced(TypedDict):
+    """One entry for each balancer, so none without `load_balancer`."""
+
+    addresses: list[str]
+    amqp_urls: list[str]
+    management_urls: list[str]
 
 
 class Cluster(pulumi.ComponentResource):
@@ -42,6 +51,8 @@ class Cluster(pulumi.ComponentResource):
     ca: pulumi.Output[str]
     """In PEM. Empty while TLS is off."""
     admin: pulumi.Output[Account]
+    """Secret."""
+    load_balancer: pulumi.Output[Balanced]
     """Secret."""
     services: pulumi.Output[dict[str, Service]]
     """Secret."""
@@ -112,8 +123,9 @@ class Cluster(pulumi.ComponentResource):
         self.admin = values["admin"]
         self.services = values["services"]
         self.users = values["users"]
+        self.load_balancer = values["load_balancer"]
         names = ("version", "management_urls", "ca", "amqp_urls", "admin", "services", "users")
-        self.outputs = {name: getattr(self, name) for name in names}
+        self.outputs = {name: getattr(self, name) for name in (*names, "load_balancer")}
         self.register_outputs({"version": self.version, "management_urls": self.management_urls})
 
 

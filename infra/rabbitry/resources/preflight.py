@@ -20,6 +20,7 @@ from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.source import Source
 
 _KEPT = ("blueprint", "epochs", "order")
+_DEPARTING = ("departing", "departing_balancers")
 _MOST_LINES = 200
 
 
@@ -76,13 +77,13 @@ def _same_but_for_departed(old: str, new: str) -> bool:
     """The `up` after a scale-in only notices that the nodes are gone, which is no change."""
     if old == new:
         return True
-    staying = {"departing": unpack_blueprint(new).departing}
+    staying = {key: getattr(unpack_blueprint(new), key) for key in _DEPARTING}
     return pack(unpack_blueprint(old).model_copy(update=staying)) == new
 
 
 def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     # The program's process loads this module too, and needs none of these.
-    from rabbitry.operations import departure, drafting, preflight
+    from rabbitry.operations import balancing, departure, drafting, preflight
     from rabbitry.operations.deployment import Deployment
     from rabbitry.operations.survey import Survey
     from rabbitry.plan.outputs import outputs
@@ -100,7 +101,10 @@ def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     if len(found.changes) > _MOST_LINES:
         log.info("and %d more changes", len(found.changes) - _MOST_LINES)
     handover.report(outputs=outputs(deployment.blueprint, show_secrets=False))
-    still_departing = {"departing": departure.remaining(deployment, survey)}
+    still_departing = {
+        "departing": departure.remaining(deployment, survey),
+        "departing_balancers": balancing.remaining(deployment),
+    }
     epoch = secrets.token_hex(4)
     indexes = range(len(found.turns))
     earlier = [int(index) for index in olds.get("order", []) if int(index) in indexes]

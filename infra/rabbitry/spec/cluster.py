@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from rabbitry.errors import nearest
+from rabbitry.spec.balancer import BalancerSwitch
 from rabbitry.spec.base import Duration, Model, Password, Port, absolute_path
 from rabbitry.spec.broker import Broker, Stats
 from rabbitry.spec.docker import DockerSpec
@@ -100,6 +101,8 @@ class ClusterSpec(TopologySpec):
     """Settings of every node."""
     tls: TlsSwitch | None = None
     """on, off or a mapping. Default: on for ssh hosts, off elsewhere."""
+    load_balancer: BalancerSwitch = None
+    """true, or a mapping: HAProxy in front of the nodes, as the one address for clients."""
     templates: Annotated[
         dict[str, str], BeforeValidator(_read_templates, json_schema_input_type=str)
     ] = Field(default={})

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from rabbitry.broker.tools import Completed, Toolbox
-from rabbitry.errors import RabbitryError
+from rabbitry.errors import BadInput, Fault, RabbitryError
 from rabbitry.plan.blueprint import Blueprint, Node, Placement
 from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.targets.balancer import Balancer
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,16 @@ class Target(ABC):
     @abstractmethod
     def find(self, spec: ClusterSpec) -> list[Mapping[str, str]]:
         """The files of each node that rabbitry made where the spec would put its own."""
+
+    def place_balancers(
+        self, spec: ClusterSpec, placement: Placement, cluster_id: str, previous: Blueprint | None
+    ) -> list[Node]:
+        """As `place`, for a spec that has a `load_balancer`."""
+        raise BadInput(Fault(("load_balancer",), f"the {spec.target.kind} target has none"))
+
+    def balancer(self, blueprint: Blueprint, front: Node) -> Balancer:
+        """For one that `place_balancers` gave."""
+        raise NotImplementedError
 
     def refusals(self, blueprint: Blueprint, seen: Mapping[str, Observation]) -> list[str]:
         """Why the hosts, observed by node name, cannot take this blueprint."""

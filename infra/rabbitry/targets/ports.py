@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from rabbitry.errors import BadInput, Fault, RabbitryError
 from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.targets.balancer import USUAL_PORTS
 
 LOOPBACK = "127.0.0.1"
 
@@ -41,6 +42,18 @@ def first_free(preferred: int, reserved: Collection[int]) -> int:
         if port not in reserved and _claim(port):
             return port
     raise RabbitryError(f"no free port from {preferred} up")
+
+
+def assign_balancer(
+    given: Mapping[str, int], earlier: Mapping[str, int], reserved: Collection[int]
+) -> dict[str, int]:
+    for listener, port in given.items():
+        if port != earlier.get(listener) and (port in reserved or not _claim(port)):
+            raise BadInput(Fault(("load_balancer", listener), f"port {port} is taken"))
+    return {
+        listener: given.get(listener) or earlier.get(listener) or first_free(usual, reserved)
+        for listener, usual in USUAL_PORTS.items()
+    }
 
 
 def assign(

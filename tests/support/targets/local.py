@@ -1,6 +1,9 @@
 """The local target, as the contract tests see it. Each target has a module of this shape."""
 
+import shutil
 from contextlib import contextmanager
+
+import pytest
 
 from rabbitry.targets.local import processes
 from tests.support.stack import Stack
@@ -16,6 +19,12 @@ class Site:
     def keys(self, version="4.2.5", nodes=3):
         """The cluster file's keys for that release (3.13.7 or 4.2.5) and size."""
         return {"target": "local", "version": version, "nodes": nodes}
+
+    def load_balancer(self, stack):
+        """The value of the file's key, with all that it needs made ready."""
+        if not shutil.which("haproxy"):
+            pytest.skip("haproxy is not on PATH")
+        return True
 
     def leftovers(self, deployment):
         """What is still there of a cluster that is down."""

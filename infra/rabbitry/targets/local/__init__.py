@@ -16,8 +16,9 @@ from rabbitry.plan.records import IDENTITY
 from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.target import LocalSpec
 from rabbitry.targets import ports
+from rabbitry.targets.balancer import Balancer
 from rabbitry.targets.host import Host, Target
-from rabbitry.targets.local import processes
+from rabbitry.targets.local import balancer, processes
 from rabbitry.targets.local.host import LocalHost, files_in
 from rabbitry.targets.runtime import Runtime, pinned_version
 
@@ -45,7 +46,8 @@ def _ports_of_other_clusters(cluster_id: str) -> set[int]:
         if identity and identity["id"] != cluster_id:
             placement = identity["placement"]
             reserved.add(int(placement["site"]["epmd_port"]))
-            reserved.update(*(node["ports"].values() for node in placement["nodes"]))
+            listening = placement["nodes"] + placement.get("balancers", [])
+            reserved.update(*(each["ports"].values() for each in listening))
     return reserved
 
 
@@ -76,6 +78,20 @@ class LocalTarget(Target):
             nodes_per_host=spec.node_count,
             site=site | {"runtime": str(runtime.root)},
         )
+
+    def place_balancers(
+        self, spec: ClusterSpec, placement: Placement, cluster_id: str, previous: Blueprint | None
+    ) -> list[Node]:
+        assert spec.load_balancer
+        balancer.program()
+        earlier = next((f.ports for f in previous.placement.balancers), {}) if previous else {}
+        reserved = _ports_of_other_clusters(cluster_id)
+        reserved.update(*(node.ports.values() for node in placement.nodes))
+        chosen = ports.assign_balancer(spec.load_balancer.given_ports, earlier, reserved)
+        return [Node(name="balancer", label="balancer", client_host=ports.LOOPBACK, ports=chosen)]
+
+    def balancer(self, blueprint: Blueprint, front: Node) -> Balancer:
+        return balancer.LocalBalancer(blueprint, front)
 
     def host(self, blueprint: Blueprint, node: Node) -> Host:
         return LocalHost(blueprint, node)

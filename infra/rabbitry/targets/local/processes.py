@@ -19,14 +19,17 @@ def of_cluster(cluster_id: str) -> list[psutil.Process]:
     ]
 
 
+def marked(cluster_id: str, name: str) -> list[psutil.Process]:
+    return [each for each in of_cluster(cluster_id) if _environment(each).get(NODE_MARK) == name]
+
+
 def of_node(cluster_id: str, node_name: str) -> list[psutil.Process]:
     """The broker and the script that starts it, without epmd and the broker's helpers."""
     found = []
-    for process in of_cluster(cluster_id):
+    for process in marked(cluster_id, node_name):
         with suppress(psutil.Error):
             words = process.cmdline()
-            is_broker = "rabbit" in words or any(w.endswith("/rabbitmq-server") for w in words)
-            if is_broker and _environment(process).get(NODE_MARK) == node_name:
+            if "rabbit" in words or any(word.endswith("/rabbitmq-server") for word in words):
                 found.append(process)
     return found
 
