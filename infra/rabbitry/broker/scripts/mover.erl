@@ -16,17 +16,16 @@ Move = fun(#{<<"vhost">> := Vhost, <<"from">> := From, <<"to">> := To, <<"via">>
         amqp_channel:register_return_handler(Channel, self()),
         DiedIn = maps:get(<<"died_in">>, Order, any),
         Forgotten = maps:get(<<"forget_headers">>, Order),
-        Most = min(Ready, maps:get(<<"most">>, Order, Ready)),
         %% Messages that are passed over stay unacked, so they would use up a consumer's prefetch.
-        Consumes = DiedIn =:= any andalso Most =:= Ready andalso Ready > 0,
+        Consumes = DiedIn =:= any andalso Ready > 0,
         Consumes andalso Call({'basic.qos', 0, 1000, false}),
         Consumes andalso amqp_channel:subscribe(
-            Channel, {'basic.consume', 0, From, <<>>, false, false, false, false, []}, self()),
+            Channel, {'basic.consume', 0, From, Actor, false, false, false, false, []}, self()),
         Next = fun
-            () when Consumes ->
+            (Patience) when Consumes ->
                 receive {{'basic.deliver', _, Tag, _, _, Key}, Message} -> {Tag, Key, Message}
-                after 5000 -> none end;
-            () ->
+                after Patience -> none end;
+            (_) ->
                 case Call({'basic.get', 0, From, false}) of
                     {{'basic.get_ok', Tag, _, _, Key, _}, Message} -> {Tag, Key, Message};
                     _ -> none
@@ -39,14 +38,14 @@ Move = fun(#{<<"vhost">> := Vhost, <<"from">> := From, <<"to">> := To, <<"via">>
                 _ -> unknown
             end
         end,
-        Send = fun Send(Unseen, Room, Sent) when Unseen =:= 0; Room =:= 0 -> {Unseen, Sent};
-            Send(Unseen, Room, Sent) ->
-                case Next() of
+        Send = fun Send(Unseen, Room, Sent, _) when Unseen =:= 0; Room =:= 0 -> {Unseen, Sent};
+            Send(Unseen, Room, Sent, Patience) ->
+                case Next(Patience) of
                     none -> {0, Sent};
                     {Tag, Key, {amqp_msg, Properties, Body}} ->
                         Headers = case element(4, Properties) of undefined -> []; Given -> Given end,
                         case DiedIn =:= any orelse Source(Headers) =:= DiedIn of
-                            false -> Send(Unseen - 1, Room, Sent);
+                            false -> Send(Unseen - 1, Room, Sent, Patience);
                             true ->
                                 Kept = [H || H <- Headers, not lists:member(element(1, H), Forgotten)],
                                 Copy = case Kept of
@@ -56,7 +55,7 @@ Move = fun(#{<<"vhost">> := Vhost, <<"from">> := From, <<"to">> := To, <<"via">>
                                 Number = amqp_channel:next_publish_seqno(Channel),
                                 ok = amqp_channel:call(Channel, {'basic.publish', 0, Via, Key, true, false},
                                                        {amqp_msg, Copy, Body}),
-                                Send(Unseen - 1, Room - 1, [{Number, Tag} | Sent])
+                                Send(Unseen - 1, Room - 1, [{Number, Tag} | Sent], Patience)
                         end
                 end
         end,
@@ -75,16 +74,26 @@ Move = fun(#{<<"vhost">> := Vhost, <<"from">> := From, <<"to">> := To, <<"via">>
                 after 60000 -> error({no_confirm_from, To})
                 end
         end,
-        Run = fun Run(Unseen, Moved) ->
-            {Left, Sent} = Send(Unseen, min(500, Most - Moved), []),
+        Run = fun Run(Unseen, Moved, Patience) ->
+            {Left, Sent} = Send(Unseen, 500, [], Patience),
             case Settle(Sent, 0) of
                 Taken when Taken < length(Sent) -> #{moved => Moved + Taken, is_full => true};
-                Taken when Left =:= 0; Moved + Taken =:= Most -> #{moved => Moved + Taken, is_full => false};
-                Taken -> Run(Left, Moved + Taken)
+                Taken when Left =:= 0 -> #{moved => Moved + Taken, is_full => false};
+                Taken -> Run(Left, Moved + Taken, Patience)
             end
         end,
-        Outcome = Run(Ready, 0),
+        Outcome = case Run(Ready, 0, 5000) of
+            #{is_full := false, moved := Moved} when Consumes ->
+                %% What was prefetched goes along, since a requeue would count as a delivery.
+                Call({'basic.cancel', Actor, false}),
+                Run(1000, Moved, 0);
+            Other -> Other
+        end,
         Call({'exchange.delete', 0, Via, false, false}),
+        %% Acks that a quorum queue has yet to take would be lost with the channel.
+        [Server] = [C || C <- rabbit_channel:list_local(),
+                         (catch rabbit_channel:info(C, [connection])) =:= [{connection, Connection}]],
+        Await(fun() -> rabbit_channel:info(Server, [pending_raft_commands]) =:= [{pending_raft_commands, 0}] end, 1000),
         amqp_channel:close(Channel),
         Outcome
     after

@@ -13,6 +13,9 @@ InParallel = fun(Work, Items, Workers) ->
     lists:append([receive {'DOWN', Monitor, _, _, Exit} -> {done, Results} = Exit, Results end
                   || {_, Monitor} <- Monitors])
 end,
+Await = fun Await(IsDone, Tries) ->
+    IsDone() orelse (Tries > 0 andalso begin timer:sleep(10), Await(IsDone, Tries - 1) end)
+end,
 %% From the queue's own process, unacked messages included: the statistics lag by seconds.
 Count = fun(Queue) ->
     case amqqueue:get_type(Queue) of

@@ -64,7 +64,10 @@ end,
 rabbit_alarm:set_alarm({Alarm, []}),
 try
     Drain(),
-    case {Failures(lists:map(MoveApart, Moves)), Obstacles()} of
+    Unmoved = Failures(lists:map(MoveApart, Moves)),
+    %% A queue learns a moment later that the mover has gone.
+    Moves =/= [] andalso Await(fun() -> Obstacles() =:= [] end, 50),
+    case {Unmoved, Obstacles()} of
         {[], []} ->
             Results = InParallel(SwapExchange, Exchanges, 1) ++ InParallel(SwapQueue, Queues, 32)
                 ++ InParallel(fun(Vhost) -> ok = rabbit_vhost:delete(Vhost, Actor) end, Vhosts, 1),
