@@ -6,7 +6,7 @@ from urllib.parse import quote
 from rabbitry.plan.blueprint import MASK, Blueprint, Login, Node
 
 
-def _address(node: Node, listener: str) -> str:
+def address(node: Node, listener: str) -> str:
     host = f"[{node.client_host}]" if ":" in node.client_host else node.client_host
     return f"{host}:{node.client_port(listener)}"
 
@@ -22,11 +22,11 @@ def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
         password = quote(login.password, safe="") if show_secrets else MASK
         user, path = quote(login.username, safe=""), quote(vhost, safe="")
         return [
-            f"amqp{secure}://{user}:{password}@{_address(node, 'amqp')}/{path}" for node in nodes
+            f"amqp{secure}://{user}:{password}@{address(node, 'amqp')}/{path}" for node in nodes
         ]
 
     def management_urls(nodes: list[Node]) -> list[str]:
-        return [f"http{secure}://{_address(node, 'management')}" for node in nodes]
+        return [f"http{secure}://{address(node, 'management')}" for node in nodes]
 
     fronts = blueprint.placement.balancers
     logins = {name: found[-1] for name, found in blueprint.secrets.logins.items()}
@@ -37,7 +37,7 @@ def outputs(blueprint: Blueprint, *, show_secrets: bool) -> dict[str, Any]:
         "amqp_urls": amqp_urls(blueprint.admin, "/"),
         "management_urls": management_urls(blueprint.nodes),
         "load_balancer": {
-            "addresses": [_address(front, "amqp") for front in fronts],
+            "addresses": [address(front, "amqp") for front in fronts],
             "amqp_urls": amqp_urls(blueprint.admin, "/", fronts),
             "management_urls": management_urls(fronts),
         },

@@ -19,7 +19,8 @@ _DISCOVERY_ATTEMPTS = 100_000_000
 
 
 def plugins(spec: ClusterSpec) -> list[str]:
-    return sorted({"rabbitmq_management", *spec.broker.plugins, *topology.needed_plugins(spec)})
+    own = ["rabbitmq_management", *(["rabbitmq_prometheus"] if spec.metrics else [])]
+    return sorted({*own, *spec.broker.plugins, *topology.needed_plugins(spec)})
 
 
 def wanted_ports(spec: ClusterSpec) -> dict[str, int]:

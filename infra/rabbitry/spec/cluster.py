@@ -107,6 +107,8 @@ class ClusterSpec(TopologySpec):
         dict[str, str], BeforeValidator(_read_templates, json_schema_input_type=str)
     ] = Field(default={})
     """A folder of Jinja2 templates that replace the built-in ones of the same name."""
+    metrics: bool = False
+    """Serve Prometheus metrics on each node. `rabbitry monitoring` writes the scrape config."""
     silence: Silence = Field(default={})
     """Rules of `check` and `audit` to pass over: ids, or an id with VHOST/NAME patterns."""
     protect: bool | None = None
