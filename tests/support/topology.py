@@ -86,7 +86,7 @@ class Broker:
             yield opened.channel(60)
 
     @contextmanager
-    def publishing(self, vhost, exchange, routing_key):
+    def publishing(self, vhost, exchange, routing_key, node=None):
         """Publishes all the while, and gives the list of bodies that were confirmed."""
         confirmed, is_over, failures = [], threading.Event(), []
 
@@ -100,7 +100,7 @@ class Broker:
             except Exception as error:
                 failures.append(error)
 
-        with self.connection(vhost) as opened:
+        with messages.connection(self.deployment, vhost, node) as opened:
             thread = threading.Thread(target=run, args=[amqp.Publisher(opened)])
             thread.start()
             try:
