@@ -3,7 +3,7 @@ STACK ?= dev
 BIN := .venv/bin
 EXTRAS ?= dev
 
-.PHONY: setup up down test test-operations lint
+.PHONY: setup up down test test-operations lint docs bench
 
 setup: .venv/installed
 
@@ -32,6 +32,12 @@ test: setup
 
 test-operations: setup
 	$(BIN)/pytest tests/day_two tests/operations
+
+docs: setup
+	$(BIN)/python docs/generate.py
+
+bench: setup
+	$(BIN)/python -m benchmarks
 
 lint: setup
 	$(BIN)/ruff check .

@@ -108,6 +108,7 @@ def test_the_component_takes_a_password_from_another_resource(stack):
         assert "made-later" not in shell(stack, own + "pulumi up --yes --skip-preview")
         (url,) = json.loads(shell(stack, own + "pulumi stack output urls --json --show-secrets"))
         assert url.startswith("amqp://admin:made-later@")
+        assert url in shell(stack, own + f"{COMMAND} outputs --show-secrets")
         log_in = f"import pika; pika.Connection(pika.URLParameters({url!r})).close()"
         subprocess.run([sys.executable, "-c", log_in], check=True)
     finally:

@@ -57,7 +57,7 @@ class Workspace:
         self.root = Path.cwd()
         self.folder = self.root / ".rabbitry"
         self._memory = self.folder / "stacks" / f"{stack}.json"
-        self._is_checkout = _read_yaml(self.root / "Pulumi.yaml").get("name") == CHECKOUT_PROJECT
+        self.is_checkout = _read_yaml(self.root / "Pulumi.yaml").get("name") == CHECKOUT_PROJECT
 
     @property
     def setting(self) -> Setting | None:
@@ -67,7 +67,7 @@ class Workspace:
 
     @property
     def project_folder(self) -> Path:
-        return self.root if self._is_checkout else self.folder / "projects" / self.stack
+        return self.root if self.is_checkout else self.folder / "projects" / self.stack
 
     @property
     def config_file(self) -> Path:
@@ -86,7 +86,7 @@ class Workspace:
         if remembered := self.stack_setting("file"):
             return Path(os.path.relpath(self.project_folder / remembered))
         by_stack = Path("infra/clusters", f"{self.stack}.yaml")
-        if self._is_checkout or by_stack.exists():
+        if self.is_checkout or by_stack.exists():
             return by_stack
         if not DEFAULT_FILE.exists():
             raise BadInput(f"no {DEFAULT_FILE} here; run `rabbitry init`, or name a file with -f")
@@ -103,7 +103,7 @@ class Workspace:
         has_passphrase = any(name in os.environ for name in _PASSPHRASE_VARIABLES)
         return Setting(
             # On a shared backend, each folder's `dev` must be a stack of its own.
-            project=CHECKOUT_PROJECT if self._is_checkout else f"rabbitry-{spec.name}",
+            project=CHECKOUT_PROJECT if self.is_checkout else f"rabbitry-{spec.name}",
             backend=backend,
             own_passphrase=needs_passphrase and not has_passphrase,
         )
@@ -116,7 +116,7 @@ class Workspace:
         """Make what Pulumi needs here. Returns the variables to set, or with None to unset."""
         self.folder.mkdir(mode=0o700, exist_ok=True)
         (self.folder / ".gitignore").write_text("*\n")
-        if not self._is_checkout:
+        if not self.is_checkout:
             self.project_folder.mkdir(parents=True, exist_ok=True)
             project = f"name: {setting.project}\nruntime: python\n"
             (self.project_folder / "Pulumi.yaml").write_text(project)
@@ -140,3 +140,24 @@ class Workspace:
                 if not file.exists():
                     write_private(file, secrets.token_hex(32))
         return file
+
+
+class OwnProject(Workspace):
+    """A user's Pulumi project that makes a `rabbitry.Cluster`. Its stack is only ever read."""
+
+    @property
+    def setting(self) -> Setting:
+        return Setting(project="", backend=None, own_passphrase=False)
+
+    @property
+    def project_folder(self) -> Path:
+        return self.root
+
+    def prepare(self, setting: Setting) -> dict[str, str | None]:
+        return {}
+
+
+def workspace_to_read(stack: str, file: Path | None) -> Workspace:
+    workspace = Workspace(stack, file)
+    is_rabbitrys = workspace.setting or workspace.is_checkout or file or DEFAULT_FILE.exists()
+    return workspace if is_rabbitrys or not Path("Pulumi.yaml").exists() else OwnProject(stack)

@@ -96,10 +96,7 @@ def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     found = preflight.assess(deployment, survey)
     if found.refusals:
         raise RabbitryError("\n".join(found.refusals))
-    for line in found.changes[:_MOST_LINES]:
-        log.info("%s", line)
-    if len(found.changes) > _MOST_LINES:
-        log.info("and %d more changes", len(found.changes) - _MOST_LINES)
+    _announce(found.changes, is_preview=news["is_preview"])
     handover.report(outputs=outputs(deployment.blueprint, show_secrets=False))
     still_departing = {
         "departing": departure.remaining(deployment, survey),
@@ -116,6 +113,19 @@ def _planned(olds: dict[str, Any], news: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _announce(changes: list[str], *, is_preview: bool) -> None:
+    """Each line costs a message through the engine, so an `up` leaves out most additions."""
+    shown = [
+        line
+        for number, line in enumerate(changes)
+        if is_preview or number < _MOST_LINES or not line.startswith("+")
+    ]
+    if hidden := len(changes) - len(shown):
+        shown.append(f"+ {hidden:,} more; a preview names them all")
+    if shown:
+        log.info("%s", "\n".join(shown))
+
+
 class Preflight(dynamic.Resource, module="rabbitry", name="Preflight"):
     blueprint: pulumi.Output[str]
     epochs: pulumi.Output[dict[str, str]]
@@ -128,6 +138,7 @@ class Preflight(dynamic.Resource, module="rabbitry", name="Preflight"):
     ) -> None:
         inputs = {
             "spec": pulumi.Output.secret(spec),
+            "is_preview": pulumi.runtime.is_dry_run(),
             "file": str(file or ""),
             "stack": f"{pulumi.get_project()}/{pulumi.get_stack()}",
             # `check` fills these in. The engine keeps a value secret if its key came in as one.

@@ -25,12 +25,15 @@ def is_free(port: int) -> bool:
 
 
 def _claim(port: int) -> bool:
-    if port in _claims or not is_free(port):
+    if port in _claims:
         return False
     claim = socket.socket(type=socket.SOCK_DGRAM)
     try:
         claim.bind((LOOPBACK, port))
-    except OSError:
+        is_claimed = is_free(port)
+    except (OSError, OverflowError):
+        is_claimed = False
+    if not is_claimed:
         claim.close()
         return False
     _claims[port] = claim

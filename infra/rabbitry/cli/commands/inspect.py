@@ -25,9 +25,9 @@ def outputs(
 ) -> None:
     """Print the cluster's URLs and logins."""
     from rabbitry.cli import printing
-    from rabbitry.cli.stack_state import APPLIED, open_deployment
+    from rabbitry.cli.stack_state import blueprint_in_force
 
-    blueprint = open_deployment(stack, file, APPLIED).blueprint
+    blueprint = blueprint_in_force(stack, file)
     from rabbitry.plan import outputs
 
     show = printing.print_json if json else printing.print_outputs
