@@ -11,6 +11,18 @@ from typing import Any
 from rabbitry.broker.management import Management
 from rabbitry.plan import erlang_terms
 
+
+def _certificate_terms(prefix: str) -> dict[str, str]:
+    return {f"{prefix}.{key}": f'{{{key},"%s"}}' for key in ("cacertfile", "certfile", "keyfile")}
+
+
+def _http_terms(plugin: str) -> dict[str, str]:
+    terms = _certificate_terms(f"{plugin}.ssl")
+    for kind in ("tcp", "ssl"):
+        terms |= {f"{plugin}.{kind}.ip": '{ip,"%s"}', f"{plugin}.{kind}.port": "{port,%s}"}
+    return terms
+
+
 _CONF_TERMS = {
     "rabbit": {
         "anonymous_login_user": "{anonymous_login_user,%s}",
@@ -26,6 +38,11 @@ _CONF_TERMS = {
         "disk_free_limit.absolute": "{disk_free_limit,%s}",
         "heartbeat": "{heartbeat,%s}",
         "listeners.tcp.default": "{tcp_listeners,[%s]}",
+        "listeners.ssl.default": "{ssl_listeners,[%s]}",
+        "listeners.tcp": "{tcp_listeners,[%s]}",
+        "ssl_options.fail_if_no_peer_cert": "{fail_if_no_peer_cert,%s}",
+        "ssl_options.verify": "{verify,%s}",
+        **_certificate_terms("ssl_options"),
         "max_message_size": "{max_message_size,%s}",
         "queue_leader_locator": '{queue_leader_locator,<<"%s">>}',
         "vm_memory_high_watermark.absolute": "{vm_memory_high_watermark,{absolute,%s}}",
@@ -33,10 +50,9 @@ _CONF_TERMS = {
     },
     "rabbitmq_management": {
         "management.rates_mode": "{rates_mode,%s}",
-        "management.tcp.ip": '{ip,"%s"}',
-        "management.tcp.port": "{port,%s}",
+        **_http_terms("management"),
     },
-    "rabbitmq_prometheus": {"prometheus.tcp.ip": '{ip,"%s"}', "prometheus.tcp.port": "{port,%s}"},
+    "rabbitmq_prometheus": _http_terms("prometheus"),
 }
 _ALWAYS_RUNNING = {"rabbitmq_management_agent", "rabbitmq_prelaunch", "rabbitmq_web_dispatch"}
 _APPLICATION = re.compile(r"^[\[ ]\{(\w+),", re.MULTILINE)
@@ -57,7 +73,9 @@ class Environment:
         return cls(api.get("config/effective"))
 
     def shows_conf(self, key: str, value: str) -> bool:
-        if address := _ADDRESS.fullmatch(value):
+        if (key, value) == ("listeners.tcp", "none"):
+            value = ""
+        elif address := _ADDRESS.fullmatch(value):
             value = f'{{"{address[1]}",{address[2]}}}'
         return any(
             terms[key] % value in self._applications.get(application, "")

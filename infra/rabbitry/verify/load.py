@@ -24,11 +24,13 @@ from rabbitry.verify import scratch
 from rabbitry.verify.ledger import Ledger, Report
 
 QUEUE = "numbers"
+RATE = 100
+"""Publishes a second, at most."""
 BACKLOG = 200
 """The consumer stays this far behind. A queue that is always empty has nothing to lose."""
 
 _PREFETCH = 20
-_SECONDS_BETWEEN_PUBLISHES = 0.01
+_SECONDS_BETWEEN_PUBLISHES = 1 / RATE
 _SECONDS_BETWEEN_ATTEMPTS = 0.02
 _SHORTEST_WAIT, _LONGEST_WAIT = 2.0, 16.0
 # A stated limit means the same in every release, so the queue does not hold up an upgrade.
@@ -171,6 +173,7 @@ class Load:
 
         wait_until_clear(obstacle, amqp.SECONDS)
         self._started = time.monotonic()
+        self.note(f"backlog of {BACKLOG}")
         for number in range(BACKLOG):
             self._ledger.confirm(number, 0.0)
 
@@ -234,6 +237,7 @@ class Load:
     def _finish(self) -> str | None:
         """One more confirm ends a pause that may still go on. Then the queue is emptied."""
         self._last_number = len(self._ledger.confirmed) + 1
+        self.note("emptying the queue")
         patience = self.deployment.patience
         for client in (self._publisher, self._consumer):
             client.thread.join(patience)

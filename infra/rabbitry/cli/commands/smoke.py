@@ -53,7 +53,7 @@ def smoke(
     stack: StackOption = DEFAULT_STACK,
     json: JsonOption = False,
     junit: JunitOption = None,
-    timeout: Annotated[str, typer.Option(help="The longest wait for one thing.")] = "60s",
+    timeout: Annotated[str, typer.Option(help="How long to wait for a message.")] = "60s",
 ) -> None:
     """Test the running cluster against its file, with queues of its own."""
     from dataclasses import asdict

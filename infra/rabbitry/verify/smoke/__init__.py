@@ -19,7 +19,7 @@ from rabbitry.verify.smoke.subject import Skipped, Subject
 
 # Without a whole cluster, or during an alarm, a publish would only wait.
 _GATES = {"nodes": health.nodes, "alarms": health.alarms}
-_READING = {"settings": settings.check, "guest": health.guest}
+_READING = {"settings": settings.check, "policies": queues.policies, "guest": health.guest}
 _SENDING = {
     "delivery": messaging.delivery,
     "redelivery": messaging.redelivery,

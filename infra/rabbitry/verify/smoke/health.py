@@ -3,10 +3,10 @@
 from pika.exceptions import ProbableAccessDeniedError, ProbableAuthenticationError
 
 from rabbitry.broker import amqp
-from rabbitry.broker.management import ApiError
 from rabbitry.concurrency import in_parallel
 from rabbitry.plan.blueprint import Login, Node
 from rabbitry.verify.smoke.subject import Skipped, Subject, counted, require_none
+from rabbitry.verify.status import local_alarms
 
 _GUEST = Login(username="guest", password="guest", generated=False)
 
@@ -33,14 +33,8 @@ def nodes(subject: Subject) -> str:
 
 def alarms(subject: Subject) -> str:
     def raised(node: Node) -> list[str]:
-        try:
-            subject.deployment.api(node).get("health/checks/local-alarms", subject.seconds)
-        except ApiError as error:
-            if error.status != 503 or not isinstance(error.body, dict):
-                raise
-            resources = [alarm.get("resource", "resource") for alarm in error.body["alarms"]]
-            return [f"{node.label} has a {resource} alarm" for resource in resources]
-        return []
+        resources = local_alarms(subject.deployment.api(node), amqp.SECONDS)
+        return [f"{node.label} has a {resource} alarm" for resource in resources]
 
     require_none([alarm for found in in_parallel(raised, subject.answering) for alarm in found])
     return "no alarm is on"

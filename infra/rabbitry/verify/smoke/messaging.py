@@ -38,10 +38,13 @@ class Bench:
         allowed = self.subject.deployment.spec.broker.conf.get("channel_max", "0")
         return min(int(allowed) or _MOST_CHANNELS, _MOST_CHANNELS)
 
+    def node(self, turn: int) -> Node:
+        return self.connections[turn % len(self.connections)][0]
+
     @contextmanager
     def publisher(self, turn: int = 0) -> Iterator[amqp.Publisher]:
         connection = self.connections[turn % len(self.connections)][1]
-        publisher = amqp.Publisher(connection, self.subject.seconds)
+        publisher = amqp.Publisher(connection)
         opened = time.monotonic()
         try:
             yield publisher
@@ -69,19 +72,19 @@ class Bench:
             # A check that holds a message must outlast even the shortest consumer_timeout.
             arguments["x-consumer-timeout"] = _HOUR
         publisher.channel.queue_declare(
-            queue, durable=True, arguments=arguments, timeout=self.subject.seconds
+            queue, durable=True, arguments=arguments, timeout=amqp.SECONDS
         )
 
     def send(self, publisher: amqp.Publisher, queue: str, body: bytes = b"1") -> None:
         publisher.send("", queue, body)
-        if publisher.wait(self.subject.seconds):
+        if publisher.wait():
             raise Failed("the broker refused a message")
 
     def get(self, channel: amqp.Channel, queue: str, otherwise: str) -> amqp.Delivery:
         """The next message, not acked."""
 
         def look() -> amqp.Delivery | None:
-            found: Any = channel.basic_get(queue, timeout=self.subject.seconds)
+            found: Any = channel.basic_get(queue, timeout=amqp.SECONDS)
             method, properties, body = found
             if method is None:
                 return None
@@ -125,10 +128,10 @@ def bench(subject: Subject) -> Iterator[Bench]:
 def _connection(subject: Subject, node: Node, vhost: str) -> pika.Connection | None:
     """None from a node that is busy with as many clients as it may have."""
     parameters = amqp.parameters(subject.deployment.endpoint(node, "amqp"), vhost, "smoke")
-    deadline = time.monotonic() + subject.seconds
+    deadline = time.monotonic() + amqp.SECONDS
     while True:
         try:
-            return pika.Connection(parameters, timeout=subject.seconds)
+            return pika.Connection(parameters, timeout=amqp.SECONDS)
         except amqp.FAILURES as error:
             reason = amqp.describe(error)
             if "connection limit" in reason:
@@ -140,20 +143,20 @@ def _connection(subject: Subject, node: Node, vhost: str) -> pika.Connection | N
 
 
 def delivery(bench: Bench) -> str:
-    queue, seconds = "delivery", bench.subject.seconds
+    queue = "delivery"
     nodes = [node for node, _ in bench.connections]
 
     def publisher_once_known(turn: int) -> amqp.Publisher | None:
-        publisher = amqp.Publisher(bench.connections[turn][1], seconds)
+        publisher = amqp.Publisher(bench.connections[turn][1])
         try:
-            publisher.channel.queue_declare(queue, passive=True, timeout=seconds)
+            publisher.channel.queue_declare(queue, passive=True, timeout=amqp.SECONDS)
         except ChannelClosedByBroker:
             return None
         return publisher
 
     def publisher_on(turn: int) -> amqp.Publisher:
         unknown = f"{nodes[turn].label} did not learn of a new queue"
-        return _soon(lambda: publisher_once_known(turn), seconds, unknown)
+        return _soon(lambda: publisher_once_known(turn), amqp.SECONDS, unknown)
 
     with bench.publisher() as first, ExitStack() as cleanup:
         bench.declare(first, queue)
@@ -194,7 +197,7 @@ def prefetch(bench: Bench) -> str:
     with bench.publisher(2) as publisher:
         bench.declare(publisher, queue)
         channel = publisher.channel
-        slow, fast = (amqp.Inbox(channel, queue, 1, seconds) for _ in range(2))
+        slow, fast = (amqp.Inbox(channel, queue, 1) for _ in range(2))
         for _ in range(_PREFETCH_MESSAGES):
             publisher.send("", queue, b"1")
         held = acked = 0
@@ -210,7 +213,7 @@ def prefetch(bench: Bench) -> str:
 
         _soon(are_all_delivered, seconds, "the messages were not delivered")
         for inbox in (slow, fast):
-            channel.basic_cancel(inbox.tag, seconds)
+            channel.basic_cancel(inbox.tag, amqp.SECONDS)
     shares = f"with prefetch 1, a slow consumer got {held} and a fast one {acked}"
     if held > 1:
         raise Failed(shares)

@@ -46,8 +46,10 @@ def _plainly_agrees(subject: Subject, node: Node, files: Mapping[str, str]) -> b
     if not blueprint.version.has_effective_config_api:
         return False
     live = Environment.fetch(subject.deployment.api(node))
+    # Logging is set up once, at boot, from a file that has been compared already.
+    conf = {key: text for key, text in _lasting(files[CONF]).items() if not key.startswith("log.")}
     return (
-        all(live.shows_conf(key, value) for key, value in _lasting(files[CONF]).items())
+        all(live.shows_conf(key, value) for key, value in conf.items())
         and live.shows_advanced(settings.advanced(blueprint.spec))
         and live.shows_plugins(plugin_names(files[PLUGINS]))
     )

@@ -1,14 +1,22 @@
 """The cluster under test, and the ways in which a check ends."""
 
+import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from rabbitry.errors import RabbitryError
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
 from rabbitry.plan.blueprint import Node
+from rabbitry.plan.topology import Key, Topology, expand
 from rabbitry.progress import some_of
+
+Row = dict[str, Any]
+
+_QUEUE_COLUMNS = "vhost,name,type,members,online,policy,effective_policy_definition"
 
 
 class Failed(RabbitryError):
@@ -24,9 +32,11 @@ class Subject:
     deployment: Deployment
     survey: Survey
     seconds: float
-    """The longest wait for one thing to happen."""
+    """The longest wait for a message or a replica to turn up."""
     thorough: bool
     """Worth starting an Erlang VM even where the management API shows nothing amiss."""
+    _listings: list[dict[Key, Row]] = field(default_factory=list)
+    _listing_lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
     def answering(self) -> list[Node]:
@@ -39,13 +49,33 @@ class Subject:
         """Those that should take clients."""
         return [node for node in self.answering if node.name not in self.survey.held]
 
-    def require_soon(self, faults: Callable[[], list[str]]) -> None:
-        """For what the broker brings about in the background."""
-        deadline, pause = time.monotonic() + self.seconds, 0.02
-        while (found := faults()) and time.monotonic() < deadline:
+    @cached_property
+    def topology(self) -> Topology:
+        return expand(self.deployment.spec, self.deployment.blueprint.version)
+
+    def require_of_queues(
+        self, faults: Callable[[dict[Key, Row]], list[str]], seconds: float
+    ) -> None:
+        """The broker brings some things about in the background, so a fault has time to pass."""
+        deadline, pause = time.monotonic() + seconds, 0.02
+        found = faults(self._first_listing)
+        while found and time.monotonic() < deadline:
             time.sleep(pause)
             pause = min(2 * pause, 1)
+            found = faults(self._list_queues())
         require_none(found)
+
+    @property
+    def _first_listing(self) -> dict[Key, Row]:
+        with self._listing_lock:
+            if not self._listings:
+                self._listings.append(self._list_queues())
+        return self._listings[0]
+
+    def _list_queues(self) -> dict[Key, Row]:
+        api = self.deployment.api(self.answering[0])
+        rows = api.get("queues", disable_stats="true", columns=_QUEUE_COLUMNS)
+        return {Key("queue", row["vhost"], row["name"]): row for row in rows}
 
 
 def require_none(faults: list[str]) -> None:
