@@ -48,6 +48,7 @@ class _Client:
         self.is_done = False
         self._load, self._work, self._turn = load, work, turn
         self._is_working = False
+        self._silent_connects = 0
         self.thread = threading.Thread(target=self._run, name=f"drill {role}", daemon=True)
 
     def made_progress(self) -> None:
@@ -75,7 +76,14 @@ class _Client:
     def _session(self, deployment: Deployment) -> None:
         endpoint = deployment.endpoint(self._node, "amqp", self._load.login)
         parameters = amqp.parameters(endpoint, self._load.vhost, f"drill {self.role}")
-        self.connection = pika.Connection(parameters, timeout=self.seconds)
+        # A frozen node must not cost a long wait while others would answer at once.
+        rounds = min(self._silent_connects // len(deployment.nodes), 3)
+        try:
+            self.connection = pika.Connection(parameters, timeout=_SHORTEST_WAIT * 2**rounds)
+        except TimeoutError:
+            self._silent_connects += 1
+            raise
+        self._silent_connects = 0
         try:
             self._work(self)
         finally:

@@ -60,6 +60,8 @@ class Status:
     name: str
     nodes: list[NodeStatus]
     problems: list[str] = field(default_factory=list)
+    balancers: dict[str, bool] = field(default_factory=dict)
+    """Whether a node answers through each."""
     queues: int | None = None
     messages: int | None = None
     parked: int | None = None
@@ -73,6 +75,12 @@ def take(deployment: Deployment, top: int = 5, seconds: float = 5) -> Status:
         lambda node: _node(deployment, node, seen[node.name], seconds), deployment.nodes
     )
     status = Status(deployment.spec.name, nodes, _node_problems(nodes, seen))
+    fronts = deployment.blueprint.placement.balancers
+    passing = in_parallel(lambda front: _passes_on(deployment, front, seconds), fronts)
+    for front, passes in zip(fronts, passing, strict=True):
+        status.balancers[front.label] = passes
+        if not passes:
+            status.problems.append(f"no node answers through {front.label}")
     answering = [pair for pair in zip(deployment.nodes, nodes, strict=True) if pair[1].version]
     if answering:
         best = max(answering, key=lambda pair: len(pair[1].sees or ()))[0]
@@ -109,6 +117,13 @@ def _node(deployment: Deployment, node: Node, seen: Observation, seconds: float)
             status.state = "drained"
         status.version = overview.result()["rabbitmq_version"]
     return status
+
+
+def _passes_on(deployment: Deployment, front: Node, seconds: float) -> bool:
+    with suppress(RabbitryError):
+        Management(deployment.balanced_endpoint(front, "management")).get("whoami", seconds)
+        return True
+    return False
 
 
 def local_alarms(api: Management, seconds: float) -> list[str]:

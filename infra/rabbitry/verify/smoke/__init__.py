@@ -46,6 +46,7 @@ def run(
 ) -> list[Result]:
     subject = Subject(deployment, Survey.take(deployment), seconds, thorough)
     gates = [_result(subject, name, partial(check, subject)) for name, check in _GATES.items()]
+    balanced = {"balancer": messaging.balancer} if deployment.blueprint.placement.balancers else {}
     with ThreadPoolExecutor() as pool:
         reading = [
             pool.submit(_result, subject, name, partial(check, subject))
@@ -53,10 +54,10 @@ def run(
         ]
         if closed := [gate.name for gate in gates if gate.status != "passed"]:
             reason = f"the {closed[0]} check failed"
-            sending = [Result(name, "skipped", reason, 0) for name in _SENDING]
+            sending = [Result(name, "skipped", reason, 0) for name in _SENDING | balanced]
         else:
             pool.submit(_sweep, subject)
-            sending = _send(subject, _SENDING)
+            sending = _send(subject, _SENDING | balanced)
     return [*gates, *(future.result() for future in reading), *sending]
 
 

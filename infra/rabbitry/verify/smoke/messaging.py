@@ -8,13 +8,15 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import pika
 from pika.exceptions import ChannelClosedByBroker, ProbableAccessDeniedError
 
 from rabbitry.broker import amqp
-from rabbitry.concurrency import in_parallel
+from rabbitry.broker.management import Endpoint, Management
+from rabbitry.concurrency import in_parallel, wait_until_clear
 from rabbitry.plan.blueprint import Node
 from rabbitry.verify import scratch
 from rabbitry.verify.smoke.subject import Failed, Skipped, Subject
@@ -115,7 +117,8 @@ def bench(subject: Subject) -> Iterator[Bench]:
         cleanup.callback(lambda: in_parallel(pika.Connection.abort, connections.values()))
 
         def connect(node: Node) -> None:
-            if connection := _connection(subject, node, vhost):
+            endpoint = subject.deployment.endpoint(node, "amqp")
+            if connection := _connection(endpoint, vhost, node.label):
                 connections[node.name] = connection
 
         in_parallel(connect, nodes)
@@ -125,9 +128,9 @@ def bench(subject: Subject) -> Iterator[Bench]:
         yield Bench(subject, vhost, connected)
 
 
-def _connection(subject: Subject, node: Node, vhost: str) -> pika.Connection | None:
+def _connection(endpoint: Endpoint, vhost: str, label: str) -> pika.Connection | None:
     """None from a node that is busy with as many clients as it may have."""
-    parameters = amqp.parameters(subject.deployment.endpoint(node, "amqp"), vhost, "smoke")
+    parameters = amqp.parameters(endpoint, vhost, "smoke")
     deadline = time.monotonic() + amqp.SECONDS
     while True:
         try:
@@ -138,7 +141,7 @@ def _connection(subject: Subject, node: Node, vhost: str) -> pika.Connection | N
                 return None
             # News of the vhost may not have reached this node yet.
             if not isinstance(error, ProbableAccessDeniedError) or time.monotonic() > deadline:
-                raise Failed(f"cannot connect to {node.label}: {reason}") from None
+                raise Failed(f"cannot connect to {label}: {reason}") from None
         time.sleep(0.05)
 
 
@@ -233,3 +236,28 @@ def dead_letter(bench: Bench) -> str:
     if (reason := (dead.properties.headers or {}).get("x-first-death-reason")) != "rejected":
         raise Failed(f"a rejected message was dead-lettered as {reason}")
     return "a rejected message reached its dead-letter queue"
+
+
+def balancer(bench: Bench) -> str:
+    deployment = bench.subject.deployment
+    fronts = deployment.blueprint.placement.balancers
+
+    def trouble(front: Node) -> str | None:
+        endpoint = deployment.balanced_endpoint(front, "amqp")
+        try:
+            if not (connection := _connection(endpoint, bench.vhost, front.label)):
+                raise Skipped("the nodes are at their connection limit")
+            with connection:
+                publisher, queue = amqp.Publisher(connection), f"through {front.label}"
+                bench.declare(publisher, queue)
+                bench.send(publisher, queue)
+                bench.get(publisher.channel, queue, "the message was not delivered")
+            Management(deployment.balanced_endpoint(front, "management")).get("whoami")
+        except amqp.FAILURES as error:
+            return amqp.describe(error)
+        return None
+
+    for front in fronts:
+        # A balancer takes a moment to notice a node that has just come up.
+        wait_until_clear(partial(trouble, front), bench.subject.seconds)
+    return f"a message and an API call went through {', '.join(f.label for f in fronts)}"
