@@ -10,9 +10,11 @@ command -v ssh-agent >/dev/null || {
 .venv/bin/python - <<'PYTHON'
 from rabbitry.cli.engine import Engine
 from rabbitry.cli.workspace import Workspace
+from rabbitry.targets import conda
 from rabbitry.targets.runtime import Runtime
 
 print(Engine(Workspace("dev")).program)
+print(conda.prefix("actionlint", conda.fetch("actionlint", "1")))
 for release in ("3.13.7", "4.2.5"):
     print(Runtime.fetch(release, "linux-64").root)
 PYTHON

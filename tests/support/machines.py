@@ -5,11 +5,18 @@ import secrets
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import platformdirs
+
 from tests.support.messages import eventually
 
 BASE_IMAGE = "rabbitry-test/base"
 DOMAIN = "mq.test"
+_NAMES = ("jump", "mq1", "mq2", "mq3", "mq4", "mqa", "mqb", "mqc", "mqd", "mqp", "mqq", "mqlb")
+ADDRESSES = {name: f"10.77.0.{number}" for number, name in enumerate(_NAMES, start=10)}
+APT_REPOSITORY = platformdirs.user_cache_path("rabbitry-tests") / "apt"
+"""From tests/hosts/apt-repository.sh."""
 _BLANK_HOST = """
+sed -i 's/^hosts:.*/hosts: files/' /etc/nsswitch.conf
 useradd --create-home --shell /bin/bash deploy
 echo 'deploy ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/deploy
 install -d -o deploy -m 700 /home/deploy/.ssh
@@ -44,7 +51,7 @@ class Machine:
         docker(
             *("run", "--detach", "--pull", "never", "--name", self.container),
             *("--hostname", self.name, "--network", self._network.name, "--ip", self.ip),
-            *("--network-alias", self.name, "--network-alias", self.fqdn, "--dns", "127.0.0.1"),
+            *(f"--add-host={name}.{DOMAIN} {name}:{ip}" for name, ip in ADDRESSES.items()),
             *("--cap-add", "SYS_ADMIN", "--cgroupns", "private", "--tmpfs", "/run"),
             *("--stop-signal", "SIGRTMIN+3", "--restart", "unless-stopped", BASE_IMAGE),
         )
@@ -61,7 +68,9 @@ class Machine:
         return docker("exec", "-i", self.container, "sh", "-ec", script, stdin=stdin, check=check)
 
     def destroy(self):
+        """The next one of this name is blank, and has another host key."""
         docker("rm", "--force", self.container)
+        self._network.forget(self)
 
     def power_off(self):
         docker("kill", self.container)
@@ -70,6 +79,14 @@ class Machine:
         docker("start", self.container)
         return self.await_boot()
 
+    def copy_repository(self):
+        docker("cp", APT_REPOSITORY, f"{self.container}:/srv/")
+
+    def use_repository(self):
+        """As its distribution's."""
+        line = "deb [signed-by=/srv/apt/key.asc] file:/srv/apt bookworm main"
+        self.sh("cat >/etc/apt/sources.list", stdin=line)
+
     def host_key(self):
         return self.sh("cat /etc/ssh/ssh_host_ed25519_key.pub")
 
@@ -77,15 +94,15 @@ class Machine:
 class Network:
     """Machines that the tests reach only through the jump host."""
 
-    def __init__(self, public_key):
+    def __init__(self, public_key, known_hosts):
         require_private_engine()
         self.name = f"hosts-{secrets.token_hex(3)}"
         self.public_key = public_key
+        self._known_hosts = known_hosts
         self._machines = {}
-        self._prefix = "10.77.0"
         # With no address on the bridge, there is no route to it from here.
         closed = ("--internal", "--opt", "com.docker.network.bridge.inhibit_ipv4=true")
-        docker("network", "create", *closed, "--subnet", f"{self._prefix}.0/24", self.name)
+        docker("network", "create", *closed, "--subnet", "10.77.0.0/24", self.name)
         docker("network", "create", "--subnet", "10.77.1.0/24", f"{self.name}-front")
         self.jump_address = "10.77.1.2"
 
@@ -99,12 +116,16 @@ class Network:
         """Made, blank, when they are first asked for."""
         new = [name for name in names if name not in self._machines]
         for name in new:
-            self._machines[name] = Machine(
-                self, name, f"{self._prefix}.{10 + len(self._machines)}"
-            )
+            self._machines[name] = Machine(self, name, ADDRESSES[name])
         with ThreadPoolExecutor() as pool:
             list(pool.map(Machine.create, (self._machines[name] for name in new)))
         return [self._machines[name] for name in names]
+
+    def forget(self, machine):
+        del self._machines[machine.name]
+        for name in (machine.name, machine.fqdn, machine.ip):
+            forget = ["ssh-keygen", "-R", name, "-f", self._known_hosts]
+            subprocess.run(forget, capture_output=True)
 
     def __getitem__(self, name):
         return self.machines(name)[0]

@@ -19,7 +19,7 @@ _NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}"
 _UNFIT_FOR_DATA = re.compile(r"/(home|root|run|tmp|var/tmp|dev|proc|sys|opt/rabbitry)(/.*)?")
 
 
-def _matching(pattern: str, what: str) -> AfterValidator:
+def matching(pattern: str, what: str) -> AfterValidator:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text.strip()):
             raise ValueError(f"needs {what}")
@@ -53,14 +53,14 @@ def destination_keys(text: Any) -> Any:
     return {key: value for key, value in (keys | {"port": parts["port"]}).items() if value}
 
 
-User = Annotated[str, _matching(r"[\w][\w.@\\-]*\$?", "a user name")]
+User = Annotated[str, matching(r"[\w][\w.@\\-]*\$?", "a user name")]
 OperatorPath = Annotated[str, AfterValidator(_path_for_any_operator)]
 
 
 class SshLogin(Model):
     """A machine to log in to. What is left out comes from your SSH config."""
 
-    host: Annotated[str, _matching(rf"{_NAME}|[0-9A-Fa-f:.]+", "a host name or an IP address")]
+    host: Annotated[str, matching(rf"{_NAME}|[0-9A-Fa-f:.]+", "a host name or an IP address")]
     """A name, an IP address, or an alias in your SSH config."""
     user: User | None = None
     """Root, or a user with sudo."""
@@ -68,11 +68,8 @@ class SshLogin(Model):
     """The SSH port."""
     key: OperatorPath | None = None
     """A private key's file."""
-    host_key: (
-        Annotated[str, _matching(r"\S+ [A-Za-z0-9+/=]+( .*)?", "a key like ssh-ed25519 AAAA...")]
-        | None
-    ) = None
-    """The host's public key. With it, known_hosts is neither read nor written."""
+    host_key: str | None = None
+    """The host's public key, as `ssh-ed25519 AAAA...`. With it, known_hosts is not used."""
 
 
 Login = Annotated[
@@ -96,7 +93,7 @@ Jumps = Annotated[
 class SshHost(SshLogin):
     """A Linux machine with systemd, for one node."""
 
-    address: Annotated[str, _matching(_NAME, "a host name or an IPv4 address")] | None = None
+    address: Annotated[str, matching(_NAME, "a host name or an IPv4 address")] | None = None
     """Where the other nodes and clients reach it. Default: where SSH does."""
     jump: Jumps | None = None
     """The jump hosts on the way to it, nearest first."""
@@ -110,13 +107,13 @@ Machine = Annotated[
 class Mirror(Model):
     """A signed apt repository."""
 
-    url: Annotated[str, _matching(r"(https?|file):/[!$-~]+", "an http, https or file URL")]
+    url: Annotated[str, matching(r"(https?|file):/[!$-~]+", "an http, https or file URL")]
     """As the hosts reach it."""
     key: LocalPath
     """The file, on this machine, with the public key that signs it."""
-    suite: Annotated[str, _matching(r"[\w./-]+", "a suite such as bookworm")] | None = None
+    suite: Annotated[str, matching(r"[\w./-]+", "a suite such as bookworm")] | None = None
     """Default: the host's release, such as bookworm. A flat repository's is `./`."""
-    components: OneOrMany[Annotated[str, _matching(r"[\w/-]+", "a component such as main")]] = (
+    components: OneOrMany[Annotated[str, matching(r"[\w/-]+", "a component such as main")]] = (
         Field(default=["main"])
     )
     """The parts of the suite to use."""

@@ -6,7 +6,7 @@ from unittest import mock
 
 import platformdirs
 
-from tests.support.machines import Network, new_key
+from tests.support.machines import Network, docker, new_key
 from tests.support.stack import Stack
 
 _SSH_CONFIG = """\
@@ -41,13 +41,18 @@ class Site:
         self.network.machines(*names)
         return {"target": {"kind": "ssh", "hosts": names}, "version": version, "protect": False}
 
+    def load_balancer(self, stack):
+        self.network["mqlb"].copy_repository()
+        self.network["mqlb"].use_repository()
+        return {"hosts": ["mqlb"]}
+
     def leftovers(self, deployment):
         machines = self.network.machines(*(node.label for node in deployment.nodes))
-        return [trace for machine in machines for trace in traces(machine)]
+        return [trace for machine in machines for trace in traces(machine.container)]
 
 
-def traces(machine):
-    return machine.sh(_TRACES).splitlines()
+def traces(container):
+    return docker("exec", container, "sh", "-c", _TRACES).splitlines()
 
 
 @contextmanager
@@ -56,7 +61,8 @@ def own_home(home):
     (home / ".ssh").mkdir(parents=True)
     variables = {"HOME": str(home), "XDG_CACHE_HOME": str(platformdirs.user_cache_path())}
     with mock.patch.dict(os.environ, variables):
-        os.environ.pop("SSH_AUTH_SOCK", None)
+        for name in ("SSH_AUTH_SOCK", "XDG_STATE_HOME"):
+            os.environ.pop(name, None)
         yield home
 
 
@@ -64,7 +70,7 @@ def own_home(home):
 def provide(folder):
     with (
         own_home(folder / "home") as home,
-        closing(Network(new_key(home / ".ssh/id_ed25519"))) as network,
+        closing(Network(new_key(home / ".ssh/id_ed25519"), home / ".ssh/known_hosts")) as network,
     ):
         network.machines("jump", "mq1", "mq2", "mq3")
         network.open_jump_host()

@@ -8,6 +8,7 @@ from rabbitry.plan.blueprint import Blueprint, Node, Placement
 from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.ssh import SshHost, SshSpec
 from rabbitry.targets.ssh import naming, remote
+from rabbitry.targets.ssh.balancer import RemoteBalancer, fronts_of
 from rabbitry.targets.ssh.failures import Impostor, NoAnswer, SshError
 from rabbitry.targets.ssh.host import RemoteHost
 from rabbitry.targets.ssh.shell import Shell
@@ -20,7 +21,7 @@ def _options(spec: ClusterSpec) -> SshSpec:
     return spec.target
 
 
-def _await_new_hosts(target: SshSpec, earlier: Sequence[Node]) -> None:
+def _await_new_hosts(target: SshSpec, hosts: Sequence[SshHost], earlier: Sequence[Node]) -> None:
     """Only where the file asks to wait is a refused login tried again: cloud-init adds the user
     late, but a wrong key tried over and over gets the operator banned."""
     known = {naming.login_of(node).host for node in earlier}
@@ -36,7 +37,7 @@ def _await_new_hosts(target: SshSpec, earlier: Sequence[Node]) -> None:
             return f"{host.host}: {error}"
         return None
 
-    complaints = in_parallel(complaint, [host for host in target.hosts if host.host not in known])
+    complaints = in_parallel(complaint, [host for host in hosts if host.host not in known])
     if any(complaints):
         raise RabbitryError("\n".join(filter(None, complaints)))
 
@@ -49,7 +50,7 @@ class SshTarget(remote.RemoteTarget):
             raise BadInput(Fault(("target", "data_dir"), message))
         earlier = [*previous.nodes, *previous.departing] if previous else []
         addresses = naming.addresses_of(target, earlier)
-        _await_new_hosts(target, earlier)
+        _await_new_hosts(target, target.hosts, earlier)
         nodes = naming.nodes_of(target, addresses, earlier, remote.ports_of(spec))
         return remote.placement(
             spec, previous, nodes, target.data_dir, lambda: Shell(target.hosts[0], target)
@@ -58,6 +59,18 @@ class SshTarget(remote.RemoteTarget):
     def host(self, blueprint: Blueprint, node: Node) -> RemoteHost:
         shell = Shell(naming.login_of(node), _options(blueprint.spec))
         return RemoteHost(blueprint, node, shell, remote.installer_of(blueprint.spec))
+
+    def place_balancers(
+        self, spec: ClusterSpec, placement: Placement, cluster_id: str, previous: Blueprint | None
+    ) -> list[Node]:
+        assert spec.load_balancer
+        target, earlier = _options(spec), previous.placement.balancers if previous else []
+        _await_new_hosts(target, spec.load_balancer.hosts, earlier)
+        return fronts_of(spec.load_balancer, target, placement, cluster_id, earlier)
+
+    def balancer(self, blueprint: Blueprint, front: Node) -> RemoteBalancer:
+        shell = Shell(naming.login_of(front), _options(blueprint.spec))
+        return RemoteBalancer(blueprint, front, shell)
 
     def find(self, spec: ClusterSpec) -> list[Mapping[str, str]]:
         target = _options(spec)

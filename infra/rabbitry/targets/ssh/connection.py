@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import Any
 
 import paramiko
-from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED
+from paramiko.common import OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED, OPEN_FAILED_CONNECT_FAILED
 
 from rabbitry.broker.tools import Completed
 from rabbitry.errors import RabbitryError
@@ -22,8 +22,7 @@ from rabbitry.targets.ssh.route import Route
 
 CHUNK = 1 << 16
 _WINDOW = 1 << 24
-_SESSIONS = 8
-"""sshd allows 10 on one connection, and frees each a little after it has ended."""
+_SECONDS_FOR_A_FREE_SESSION = 300
 _ANSWER_SECONDS = 30
 _KEEPALIVE_SECONDS = 10
 _LONGEST_MEMORY_OF_SILENCE = 20
@@ -65,8 +64,9 @@ class Connection:
 
     def __init__(self, route: Route) -> None:
         self.route = route
+        # Not shared with other hosts: a jump host's sshd stands still while it looks up a name.
+        self._jump = Connection(route.via) if route.via else None
         self._lock = threading.Lock()
-        self._sessions = threading.Semaphore(_SESSIONS)
         self._transport: paramiko.Transport | None = None
         self._silence: tuple[float, str] = (0, "")
 
@@ -74,7 +74,7 @@ class Connection:
         self, command: str, stdin: Iterable[bytes] = (), seconds: float | None = None
     ) -> Completed:
         deadline = time.monotonic() + seconds if seconds else None
-        with self._sessions, self._channel("session") as channel:
+        with self._session() as channel:
             try:
                 channel.exec_command(command)
                 channel.settimeout(seconds)
@@ -94,7 +94,14 @@ class Connection:
 
     def connect_onwards(self, host: str, port: int, seconds: float) -> paramiko.Channel:
         """A TCP connection from this host."""
-        return self._channel("direct-tcpip", (host, port), seconds)
+        try:
+            return self._channel("direct-tcpip", (host, port), seconds)
+        except TimeoutError:
+            raise PortClosed("timed out") from None
+        except paramiko.ChannelException as error:
+            if error.code != OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
+                raise PortClosed("the connection failed") from None
+        raise Denied(f"sshd on {self.route.hostname} forbids forwarding (AllowTcpForwarding)")
 
     def close(self) -> None:
         """The next use connects anew."""
@@ -102,25 +109,40 @@ class Connection:
             self._silence = (0, "")
             if self._transport:
                 self._transport.close()
+            if self._jump:
+                self._jump.close()
+
+    def _session(self) -> paramiko.Channel:
+        deadline = time.monotonic() + _SECONDS_FOR_A_FREE_SESSION
+        while time.monotonic() < deadline:
+            try:
+                return self._channel("session", None, _ANSWER_SECONDS)
+            except paramiko.ChannelException:
+                time.sleep(0.05)  # sshd allows only MaxSessions at a time
+            except TimeoutError:
+                self.close()
+                raise NoAnswer(f"{self.route} does not answer any more") from None
+        raise Denied(f"sshd on {self.route.hostname} gives {self.route.user} no session")
 
     def _channel(
-        self, kind: str, address: tuple[str, int] | None = None, seconds: float = _ANSWER_SECONDS
+        self, kind: str, address: tuple[str, int] | None, seconds: float
     ) -> paramiko.Channel:
+        """Raises ChannelException when the host says no, and TimeoutError when it is silent."""
         # A connection that has died unnoticed fails here, before anything ran on it.
         for _ in range(2):
-            transport = self._open_transport()
+            transport, started = self._open_transport(), time.monotonic()
             try:
                 return transport.open_channel(kind, address, ("127.0.0.1", 0), timeout=seconds)
             except _BROKEN as error:
-                if address and transport.is_active():
-                    raise self._not_forwarded(error) from None
-                transport.close()
-        raise NoAnswer(f"{self.route} does not answer any more")
-
-    def _not_forwarded(self, error: Exception) -> RabbitryError:
-        if getattr(error, "code", None) == OPEN_FAILED_ADMINISTRATIVELY_PROHIBITED:
-            return Denied(f"sshd on {self.route.hostname} forbids forwarding (AllowTcpForwarding)")
-        return PortClosed("timed out" if "Timeout" in str(error) else "the connection failed")
+                if not transport.is_active() or not isinstance(error, paramiko.SSHException):
+                    transport.close()
+                elif time.monotonic() - started > seconds:
+                    raise TimeoutError from None
+                else:
+                    # paramiko keeps only the last reason when several threads are refused.
+                    code = getattr(error, "code", OPEN_FAILED_CONNECT_FAILED)
+                    raise paramiko.ChannelException(code, "refused") from None
+        raise NoAnswer(f"{self.route} hangs up")
 
     def _open_transport(self) -> paramiko.Transport:
         with self._lock:
@@ -131,7 +153,7 @@ class Connection:
             if started < until:
                 raise NoAnswer(reason)
             try:
-                self._transport = _connect(self.route)
+                self._transport = _connect(self.route, self._jump)
             except NoAnswer as error:
                 # Each look at a cluster would otherwise wait anew for a host that is gone.
                 now = time.monotonic()
@@ -148,13 +170,13 @@ def connection_to(route: Route) -> Connection:
     return _connections.setdefault(route, Connection(route))
 
 
-def _connect(route: Route) -> paramiko.Transport:
-    transport = _Transport(_dial(route), default_window_size=_WINDOW)
+def _connect(route: Route, jump: Connection | None) -> paramiko.Transport:
+    transport = _Transport(_dial(route, jump), default_window_size=_WINDOW)
     transport.banner_timeout = transport.handshake_timeout = _ANSWER_SECONDS
-    transport.host_key_algorithms = host_keys.algorithms(route.trust, transport.preferred_keys)
     options = transport.get_security_options()
     options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FASTEST_CIPHERS)
     try:
+        transport.host_key_algorithms = host_keys.algorithms(route.trust, transport.preferred_keys)
         transport.start_client(timeout=_ANSWER_SECONDS)
         host_keys.verify(route, transport.get_remote_server_key())
         log_in(transport, route)
@@ -168,13 +190,12 @@ def _connect(route: Route) -> paramiko.Transport:
     return transport
 
 
-def _dial(route: Route) -> Any:
-    if route.via:
+def _dial(route: Route, jump: Connection | None) -> Any:
+    if jump:
         try:
-            jump = connection_to(route.via)
             return jump.connect_onwards(route.hostname, route.port, route.connect_seconds)
         except PortClosed as error:
-            raise NoAnswer(f"cannot reach {route} from {route.via.hostname}: {error}") from None
+            raise NoAnswer(f"cannot reach {route} from {jump.route.hostname}: {error}") from None
         except Impostor as error:
             raise Denied(str(error)) from None
     if route.proxy_command:

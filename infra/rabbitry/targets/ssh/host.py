@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from rabbitry.broker.management import Unreachable
 from rabbitry.broker.tools import TOOLS, Completed
 from rabbitry.errors import RabbitryError
 from rabbitry.plan import settings
@@ -15,7 +16,7 @@ from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.plan.node_files import ADVANCED, CONF, LAUNCH, PLUGINS, render
 from rabbitry.progress import log
 from rabbitry.targets.host import Host, Observation
-from rabbitry.targets.ssh.failures import Impostor, NoAnswer, SshError
+from rabbitry.targets.ssh.failures import NoAnswer, SshError
 from rabbitry.targets.ssh.installer import Installer, Release
 from rabbitry.targets.ssh.shell import Shell, archive, fields, script
 
@@ -100,7 +101,7 @@ class RemoteHost(Host):
 
     def start(self) -> None:
         if not self.observe().running:
-            self.installer.activate(self.release, self.shell)
+            self.installer.activate(self.shell)
             self._do("start", seconds=self._seconds_to_stop)
 
     def stop(self) -> None:
@@ -116,14 +117,8 @@ class RemoteHost(Host):
         self._say_where(self._do("clear_data", seconds=1000))
 
     def remove(self) -> None:
-        try:
-            text = f"{script('apt')}\n{script('node')}\nremove"
-            self._say_where(self.shell.run(text, self.variables, seconds=self._seconds_to_stop))
-        except (NoAnswer, Impostor) as error:
-            # Only a host that cannot be found again counts as gone; one that says no does not.
-            if self.observe().unreachable is None:
-                raise
-            log.warning("%s is taken to be gone, and is left as it is: %s", self.node.label, error)
+        text = f"{script('apt')}\n{script('node')}\nremove"
+        self._say_where(self.shell.run_unless_gone(text, self.variables, self._seconds_to_stop))
 
     def run(
         self, tool: str, arguments: Sequence[str], stdin: str = "", seconds: float | None = 120
@@ -139,7 +134,10 @@ class RemoteHost(Host):
         return done
 
     def reach(self, listener: str) -> tuple[str, int]:
-        return self.shell.reach(self.node.ports[listener])
+        try:
+            return self.shell.reach(self.node.ports[listener])
+        except SshError as error:
+            raise Unreachable(str(error)) from None
 
     def log_tail(self, lines: int) -> str:
         try:

@@ -36,8 +36,9 @@ class Entry:
 
 def entries(trust: Trust) -> Iterator[Entry]:
     if trust.given_key:
-        kind, key, *_ = trust.given_key.split()
-        yield Entry("", kind, key, None)
+        if not (given := re.search(r"(\S+)\s+(AAAA\S+)", trust.given_key)):
+            raise Denied("`host_key` needs a public key, such as ssh-ed25519 AAAA...")
+        yield Entry("", given[1], given[2], None)
         return
     for file in (*trust.user_files, *trust.system_files):
         text = file.read_text(errors="replace") if file.is_file() else ""

@@ -39,8 +39,8 @@ class Installer(ABC):
     def require_offered(self, release: Release, shell: Shell) -> None:  # noqa: B027
         """Raises if the host has nowhere to get it from."""
 
-    def activate(self, release: Release, shell: Shell) -> None:  # noqa: B027
-        """What is left to do once the node is down."""
+    def activate(self, shell: Shell) -> None:  # noqa: B027
+        """What is left to do, once the node is down, for the release that it is set to start."""
 
     def local_toolbox(self, version: str) -> Toolbox | None:
         """The same release on this machine, if it runs here."""

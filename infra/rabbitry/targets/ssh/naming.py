@@ -10,6 +10,11 @@ from rabbitry.spec.ssh import SshHost, SshSpec
 from rabbitry.targets.ssh.shell import Shell, script
 
 
+def place_of(host: SshHost) -> dict[str, str]:
+    """It is written to the hosts, and so must hold no secret."""
+    return {"ssh": host.model_dump_json(exclude_unset=True)}
+
+
 def login_of(node: Node) -> SshHost:
     return SshHost.model_validate_json(node.place["ssh"])
 
@@ -39,7 +44,7 @@ def nodes_of(
             label=host.host if given.count(host.host) == 1 else address,
             client_host=address,
             ports=dict(ports),
-            place={"ssh": host.model_dump_json(exclude_unset=True)},
+            place=place_of(host),
         )
         for index, (host, address) in enumerate(zip(target.hosts, addresses, strict=True))
     ]

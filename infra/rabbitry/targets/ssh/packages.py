@@ -54,9 +54,8 @@ class Packages(Installer):
             text = f"{script('apt')}\nfetch_packages"
             shell.run(text, variables | self._sources(), seconds=_SECONDS)
 
-    def activate(self, release: Release, shell: Shell) -> None:
-        text = f"{script('apt')}\nswitch_packages"
-        shell.run(text, {"RUNTIME": release.folder}, seconds=_SECONDS)
+    def activate(self, shell: Shell) -> None:
+        shell.run(f"{script('apt')}\n. /opt/rabbitry/env\nswitch_packages", {}, seconds=_SECONDS)
 
     def _sources(self) -> dict[str, str]:
         """Lines of sources.list, in which the host fills in the words between @ signs."""
@@ -71,7 +70,7 @@ class Packages(Installer):
             parts = "" if suite.endswith("/") else " ".join(mirror.components)
             lines.append(f"deb [signed-by=@KEYS@/{name}] {mirror.url} {suite} {parts}")
         if not self.options.mirrors and self.options.repository != "distribution":
-            keys["team.asc"] = _team_key()
+            keys["team.asc"] = _downloaded(f"{TEAM_KEY_SERVER}/{TEAM_FINGERPRINT}")
             lines = [
                 # With the fingerprint there, apt takes no other key that the download may hold.
                 f"deb [arch=amd64 signed-by=@KEYS@/team.asc,{TEAM_FINGERPRINT}] "
@@ -92,10 +91,9 @@ def _key_of(mirror: Mirror, index: int) -> bytes:
 
 
 @cache
-def _team_key() -> bytes:
+def _downloaded(url: str) -> bytes:
     import urllib.request
 
-    url = f"{TEAM_KEY_SERVER}/{TEAM_FINGERPRINT}"
     try:
         with urllib.request.urlopen(url, timeout=30) as answer:
             return bytes(answer.read())

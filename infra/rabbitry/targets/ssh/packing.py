@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import os
+import re
 import shutil
 import tarfile
 from collections.abc import Iterator
@@ -16,10 +17,14 @@ from filelock import FileLock
 from rabbitry.errors import RabbitryError
 from rabbitry.progress import log
 
-_FORMAT = "1"
+_FORMAT = "2"
 # A fixed time gives the same bytes, and so the same hash, whenever a folder is packed.
 _FIXED_TIME = 1_700_000_000
 _NOT_NEEDED_TO_RUN = {"src", "c_src", "doc", "man", "examples", "include", "usr", "java_src"}
+_UNUSED_APPLICATIONS = re.compile(
+    "(common_test|debugger|dialyzer|diameter|edoc|erl_interface|et|eunit|jinterface|megaco"
+    "|observer|reltool|wx)-[0-9.]+"
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,10 @@ def _programs(root: Path) -> list[Path]:
     if not _is_conda(root):
         return list(_walk(root, set()))
     erlang, broker = root / "lib/erlang", root / "lib/rabbitmq"
-    return [*_walk(erlang, _NOT_NEEDED_TO_RUN), *_walk(broker, set())]
+    unused = set(
+        filter(_UNUSED_APPLICATIONS.fullmatch, (app.name for app in erlang.glob("lib/*")))
+    )
+    return [*_walk(erlang, _NOT_NEEDED_TO_RUN | unused), *_walk(broker, set())]
 
 
 def _libraries(root: Path, programs: list[Path]) -> list[Path]:

@@ -1,7 +1,6 @@
 """Why hosts cannot take their nodes. All are asked before any is changed."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from statistics import median
 
 from rabbitry.concurrency import in_parallel
 from rabbitry.errors import BadInput, RabbitryError
@@ -19,7 +18,8 @@ _PROGRAMS = frozenset(
 _LEAST_MEMORY = 512 * 1000**2
 _ROOM_FOR_PROGRAMS = 300 * 1000**2
 _USUAL_DISK_FREE_LIMIT = 2 * 1000**3
-_MOST_SECONDS_OF_SKEW = 5
+_MOST_SKEW = 5
+_MOST_SKEW_FROM_OPERATOR = 300
 
 
 def refusals(hosts: Sequence[RemoteHost], seen: Mapping[str, Observation]) -> list[str]:
@@ -147,10 +147,20 @@ def twins(facts: Mapping[str, Facts]) -> Iterator[str]:
 
 
 def skewed_clocks(facts: Mapping[str, Facts]) -> Iterator[str]:
-    """Against most clocks, counting this machine's, which dates the certificates."""
-    usual = median([0, *(sum(found.clock_ahead) / 2 for found in facts.values())])
+    """Against the clock that most agree with, and against this one, which dates certificates."""
+    clocks = [*(found.clock_ahead for found in facts.values()), (0.0, 0.0)]
+    usual = min(clocks, key=lambda one: sum(abs(_gap(one, c)) > _MOST_SKEW for c in clocks))
     for label, found in facts.items():
-        least, most = found.clock_ahead
-        for seconds, way in ((least - usual, "ahead of"), (usual - most, "behind")):
-            if seconds > _MOST_SECONDS_OF_SKEW:
-                yield f"{label}: its clock is {seconds:.0f} s {way} the others; set up NTP"
+        for other, whose, most in (
+            (usual, "the others", _MOST_SKEW),
+            (clocks[-1], "this machine's", _MOST_SKEW_FROM_OPERATOR),
+        ):
+            if abs(gap := _gap(found.clock_ahead, other)) > most:
+                way = "ahead of" if gap > 0 else "behind"
+                yield f"{label}: its clock is {abs(gap):.0f} s {way} {whose}; set up NTP"
+                break
+
+
+def _gap(one: tuple[float, float], other: tuple[float, float]) -> float:
+    """The seconds by which one clock is certainly ahead, so that a slow answer is no skew."""
+    return max(one[0] - other[1], 0) + min(one[1] - other[0], 0)

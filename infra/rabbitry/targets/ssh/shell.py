@@ -7,6 +7,7 @@ import tarfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
 from importlib import resources
 from itertools import chain
@@ -14,10 +15,11 @@ from itertools import chain
 from rabbitry.broker.tools import Completed
 from rabbitry.concurrency import wait_until_clear
 from rabbitry.errors import RabbitryError
+from rabbitry.progress import log
 from rabbitry.spec.ssh import SshAccess, SshHost
 from rabbitry.targets.ssh import route, tunnels
 from rabbitry.targets.ssh.connection import Connection, connection_to
-from rabbitry.targets.ssh.failures import Denied, SshError
+from rabbitry.targets.ssh.failures import Denied, Impostor, NoAnswer, SshError
 
 # The script is the first line of stdin. So no secret shows among process arguments or in sudo's
 # log, and the command means the same in any login shell.
@@ -96,8 +98,25 @@ class Shell:
             raise RabbitryError(f"{self.name}: {complaint or f'status {done.status}'}")
         return done.stdout
 
+    def run_unless_gone(self, text: str, variables: Mapping[str, object], seconds: float) -> str:
+        """For taking things away. A host that says no is not gone, nor one that is soon back."""
+        try:
+            return self.run(text, variables, seconds=seconds)
+        except (NoAnswer, Impostor) as error:
+            try:
+                self.run("true", {})
+            except (NoAnswer, Impostor):
+                log.warning("%s is taken to be gone, and is left as it is: %s", self.name, error)
+                return ""
+            raise
+
     def reach(self, port: int) -> tuple[str, int]:
         return tunnels.entrance(self.connection, port)
+
+    def hang_up(self) -> None:
+        """The next use connects anew, however recently the host was silent."""
+        with suppress(SshError):
+            self.connection.close()
 
     def await_login(self, seconds: float, may_pass: Callable[[SshError], bool]) -> None:
         """Raises the last failure when time is up, or at once if it is not one that may pass."""
@@ -109,7 +128,7 @@ class Shell:
             except SshError as error:
                 if time.monotonic() > deadline or not may_pass(error):
                     raise
-                self.connection.close()
+                self.hang_up()
                 return str(error)
             return None
 
@@ -125,7 +144,7 @@ class Shell:
             try:
                 is_back = self.run("boot_mark", {}, seconds=20) != before
             except SshError as error:
-                self.connection.close()
+                self.hang_up()
                 return f"{self.name} is rebooting: {error}"
             return None if is_back else f"{self.name} has not gone down yet"
 

@@ -6,7 +6,7 @@ echo "architecture=$(uname -m)"
 echo "machine=$(cat /proc/sys/kernel/random/boot_id) $(readlink /proc/self/ns/net)"
 echo "glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null | cut -d' ' -f2)"
 [ ! -d /run/systemd/system ] || echo systemd=yes
-for program in apt-get awk bash cmp erl find flock gzip runuser sha256sum tar timeout useradd; do
+for program in apt-get awk bash cmp erl find flock gzip haproxy runuser sha256sum tar timeout useradd; do
   if command -v $program >/dev/null; then echo "program=$program"; fi
 done
 

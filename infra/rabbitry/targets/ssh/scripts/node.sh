@@ -29,7 +29,8 @@ is_running() {
 observe() {
   owners | sed 's/^/owner=/'
   if is_ours && has_text "$unit" "$UNIT" && has_text "$opt/run" "$LAUNCHER" &&
-    [ -d "$RUNTIME" ] && [ -f "$opt/env" ] && [ -d "$home" ] && [ -d "$LOGS" ]; then
+    [ -d "$RUNTIME" ] && [ -f "$opt/env" ] && [ -d "$home" ] && [ -d "$LOGS" ] &&
+    { ! is_running || systemctl is-enabled --quiet "$service"; }; then
     echo installed=yes
   fi
   if is_running; then echo running=yes; fi
@@ -68,6 +69,8 @@ set_up() {
     [ -e "/usr/local/sbin/$tool" ] || ln -sf "$opt/run" "/usr/local/sbin/$tool"
   done
   put_text "$unit" 644 "$UNIT"
+  # Started by hand after `stop`, it would not come back after a reboot.
+  if is_running; then systemctl enable --quiet --no-reload "$service"; fi
   systemctl daemon-reload
 }
 
