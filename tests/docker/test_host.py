@@ -110,6 +110,24 @@ def test_a_container_that_left_its_network_is_noticed(one):
     assert messages.take_all(one.deployment, "kept") == messages.numbered(5)
 
 
+def test_tls_and_another_address_get_a_new_container_on_the_same_data(one):
+    messages.publish(one.deployment, "kept", messages.numbered(5))
+    one.up({"publish_on": "127.0.0.2"}, tls="on")
+    endpoint = one.deployment.endpoint(one.node, "amqp")
+    assert (endpoint.host, bool(endpoint.ca)) == ("127.0.0.2", True)
+    assert messages.take_all(one.deployment, "kept") == messages.numbered(5)
+    assert one.host.run("rabbitmq-diagnostics", ["ping"]).status == 0
+
+
+def test_a_plain_restart_keeps_a_container_whose_turn_in_a_roll_has_not_come(one):
+    before = one.container_id()
+    later = Deployment(draft(one.blueprint, {"memory": "1GB"}))
+    later.host(one.node).stop()
+    later.host(later.nodes[0]).start()
+    assert one.container_id() == before
+    await_nodes(one.deployment, [one.node])
+
+
 def test_a_broker_that_cannot_boot_counts_as_down_despite_the_restart_policy(one):
     one.host.stop()
     assert docker("inspect", "--type=container", "-f{{.State.ExitCode}}", one.host.name) == "0"

@@ -93,6 +93,7 @@ def test_a_rebuilt_image_is_taken_up_unless_it_holds_another_release():
     [
         ({"image": "rabbitry-test/base"}, {}, "not laid out like .* no rabbitmq-server"),
         ({}, {"version": "3.13"}, "holds RabbitMQ 4.2.5, but `version` is 3.13"),
+        ({"publish_on": "192.0.2.1"}, {}, "not an address of this machine"),
         ({"cpus": 4096}, {}, "target.cpus: the engine has only"),
         ({"open_files": 2**31}, {}, "target.open_files: the engine allows at most"),
         ({"memory": "1GB"}, {"broker": {"memory_limit": "1GB"}}, "must be below target.memory"),

@@ -168,9 +168,12 @@ class DockerHost(Host):
 
     def kill(self) -> None:
         self.freeze(False)
-        if self._state("Running"):
+        try:
             with self._engine.trying(f"kill {self.node.label}"):
                 self._engine.api.kill(self.name)
+        except RabbitryError:
+            if self._state("Running"):
+                raise
 
     def freeze(self, frozen: bool) -> None:
         state = self._state("Status")

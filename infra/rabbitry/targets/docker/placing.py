@@ -1,8 +1,9 @@
 """Choosing the containers' names, ports and limits, and which of them have to be made."""
 
 import secrets
+import socket
 from collections.abc import Mapping
-from ipaddress import ip_address
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from rabbitry.errors import BadInput, Fault
 from rabbitry.plan import settings
@@ -121,9 +122,19 @@ def _limit_faults(image: Image, spec: ClusterSpec) -> list[Fault]:
 def _address_faults(engine: Engine, spec: ClusterSpec) -> list[Fault]:
     address = ip_address(layout.target_spec(spec).publish_on)
     if engine.machine and address.is_loopback:
-        message = (
-            f"the engine is on {engine.machine}, whose {address} cannot be reached from here; "
-            "give an address of that machine, or 0.0.0.0"
-        )
-        return [Fault(("target", "publish_on"), message)]
-    return []
+        message = f"the engine is on {engine.machine}, whose {address} cannot be reached from here"
+    elif not engine.machine and not _is_own(address):
+        message = f"{address} is not an address of this machine"
+    else:
+        return []
+    way = "give an address of the engine's machine, or 0.0.0.0"
+    return [Fault(("target", "publish_on"), f"{message}; {way}")]
+
+
+def _is_own(address: IPv4Address | IPv6Address) -> bool:
+    try:
+        with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
+            probe.bind((str(address), 0))
+    except OSError:
+        return False
+    return True
