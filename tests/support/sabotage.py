@@ -13,7 +13,8 @@ Form = fun(Text) -> element(2, erl_parse:parse_form(element(2, erl_scan:string(T
     "description() -> [].",
     "init(_) -> none.",
     "applies_to() -> ['{method}'].",
-    "intercept(M, Content, _) -> {{{rewritten}, Content}}."])),
+    "intercept(M, Content, _) when element(1, M) =:= '{method}' -> {{{rewritten}, Content}}; "
+    "intercept(M, Content, _) -> {{M, Content}}."])),
 [begin
      rpc:call(N, code, purge, [Module]),
      {{module, _}} = rpc:call(N, code, load_binary, [Module, "sabotage", Code]),
