@@ -123,7 +123,6 @@ def next_delivery(channel, queue):
 
 @contextmanager
 def running(folder, **keys):
-    environment = {"XDG_STATE_HOME": str(folder / "state")}
-    with Stack(folder / "stack", environment) as stack:
+    with Stack(folder) as stack:
         stack.up(**{"nodes": 1, "broker": {"plugins": PLUGINS}} | keys)
         yield Broker(stack)

@@ -45,7 +45,7 @@ def test_the_example_is_valid_and_survives_the_trip_to_the_provider():
         (queue(retry="1s", dead_letter="orders.v1"), "it can have no other"),
         (queue(arguments={"x-queue-mode": "lazy"}), "do not take the argument x-queue-mode"),
         (queue(arguments={"x-max-length": "many"}), "x-max-length needs a whole number from 0"),
-        ({"queues": {"a": {"retry": "1s"}, "a.parked": {}}}, "queue v/a.parked is also declared"),
+        ({"queues": {"a": {"retry": "1s"}, "a.parked": {}}}, "v/a.parked is declared by vhosts"),
         ({"queues": {"q" * 250: {"retry": "1s"}}}, "at most 255 bytes"),
         ({"queues": {"amq.mine": {}}}, "belong to the broker"),
         ({"queues": {"a\nb": {}}}, "line break"),

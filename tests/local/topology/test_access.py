@@ -92,8 +92,7 @@ def test_a_declaring_service_makes_its_own_queues_and_gets_replies(broker):
         assert next_delivery(web, inbox)[2] == b"!"
         web.queue_declare("web.cache", durable=True, timeout=60)
         web.queue_bind("web.cache", "stock.v1", "#", timeout=60)
-    if broker.version.has_default_queue_type:
-        assert broker.policy_of("rpc", "web.cache")["dead-letter-exchange"] == "rabbitry.dead"
+    assert broker.policy_of("rpc", "web.cache")["dead-letter-exchange"] == "rabbitry.dead"
     denied = [
         declare("stock.mine"),
         read("stock.check"),

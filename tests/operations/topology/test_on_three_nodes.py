@@ -59,3 +59,11 @@ def test_a_mirrored_queue_becomes_a_quorum_queue_through_the_commands(broker):
     assert broker.api.get("deprecated-features/used") == []
     eventually(lambda: len(described(broker, "old", "a.jobs").get("members", [])) == 3)
     assert sorted(broker.take_all("old", "a.jobs")) == sorted(numbered(100) + confirmed)
+
+
+def test_a_queue_whose_node_is_down_cannot_be_counted_and_is_not_removed(broker):
+    broker.deploy({"down": shop(type="classic")})
+    home = broker.deployment.blueprint.find_node(described(broker, "down", "a.jobs")["node"])
+    broker.deployment.host(home).stop()
+    (refusal,) = broker.review({"down": {}}).refusals
+    assert "does not answer, so its messages cannot be counted" in refusal

@@ -8,12 +8,27 @@
 %% `disc` is a spelling that connections know and the disk monitor never uses.
 Alarm = {resource_limit, disc, node()},
 Nodes = [node() | nodes()],
+AwaitAlarm = fun() -> [catch erpc:call(N, rabbit_alarm, get_alarms, []) || N <- Nodes] end,
 Drain = fun() ->
-    [erpc:call(N, rabbit_alarm, get_alarms, []) || N <- Nodes],
-    Readers = lists:append([erpc:call(N, rabbit_networking, local_connections, []) || N <- Nodes]),
-    InParallel(fun(Reader) -> rabbit_reader:info(Reader, [state]) end, Readers, 64),
     InParallel(fun rabbit_channel:flush/1, rabbit_channel:list(), 64),
     timer:sleep(50)
+end,
+%% An alarm stops a connection only at its next publish, and lets that through if it has no body.
+%% So for the swap itself, connections are not read at all. They go on when the holder ends.
+Unread = fun(Work) ->
+    Script = self(),
+    Holders = [spawn_monitor(N, fun() ->
+        Monitor = erlang:monitor(process, Script),
+        [catch erlang:suspend_process(Reader) || Reader <- rabbit_networking:local_connections()],
+        Script ! {holding, self()},
+        receive {'DOWN', Monitor, _, _, _} -> ok after 60000 -> ok end
+    end) || N <- Nodes],
+    try
+        [receive {holding, Holder} -> ok; {'DOWN', M, _, _, Why} -> error(Why) end || {Holder, M} <- Holders],
+        Work()
+    after
+        [exit(Holder, kill) || {Holder, _} <- Holders]
+    end
 end,
 Obstacles = fun() ->
     InVhosts = lists:flatmap(fun rabbit_amqqueue:list_names/1, Vhosts) -- lists:map(QueueName, Spared),
@@ -61,22 +76,30 @@ SwapExchange = fun(#{<<"vhost">> := Vhost, <<"name">> := Exchange, <<"type">> :=
         apply(rabbit_exchange, declare, Definition)
     end)
 end,
-rabbit_alarm:set_alarm({Alarm, []}),
-try
+Swap = fun() ->
     Drain(),
     Unmoved = Failures(lists:map(MoveApart, Moves)),
     %% A queue learns a moment later that the mover has gone.
     Moves =/= [] andalso Await(fun() -> Obstacles() =:= [] end, 50),
     case {Unmoved, Obstacles()} of
         {[], []} ->
-            Results = InParallel(SwapExchange, Exchanges, 1) ++ InParallel(SwapQueue, Queues, 32)
-                ++ InParallel(fun(Vhost) -> ok = rabbit_vhost:delete(Vhost, Actor) end, Vhosts, 1),
+            Results = InParallel(SwapExchange, Exchanges, 1) ++ InParallel(SwapQueue, Queues, 32),
             %% A channel must learn that the old queue is gone before it publishes to the new one.
             Drain(),
             #{failures => Failures(Results), obstacles => []};
         {Failed, Found} -> #{failures => Failed, obstacles => Found}
     end
+end,
+rabbit_alarm:set_alarm({Alarm, []}),
+try
+    AwaitAlarm(),
+    case Unread(Swap) of
+        #{failures := [], obstacles := []} = Outcome ->
+            Delete = fun(Vhost) -> ok = rabbit_vhost:delete(Vhost, Actor) end,
+            Outcome#{failures => Failures(InParallel(Delete, Vhosts, 1))};
+        Outcome -> Outcome
+    end
 after
     rabbit_alarm:clear_alarm(Alarm),
-    [catch erpc:call(N, rabbit_alarm, get_alarms, []) || N <- Nodes]
+    AwaitAlarm()
 end

@@ -27,9 +27,10 @@ def carry_out(deployment: Deployment, plan: Plan, hazards: Hazards) -> None:
     limits = [key for key in plan.changed if key.detail == ("vhost-limits",)]
     writer.delete_all(_of(removed, "parameter") + (limits if _of(plan.added, "queue") else []))
     _add(writer, plan)
-    gone = {*plan.removed}
-    writer.delete_all([key for key in _of(removed, "binding") if ends_of(key)[1] not in gone])
+    # This counts again and may refuse, so the ways out of its queues stay until it is done.
     _swap(deployment, writer, plan, hazards, _of(removed, "queue"))
+    gone = {*plan.removed}
+    writer.delete_all([key for key in _of(removed, "binding") if gone.isdisjoint(ends_of(key))])
     writer.delete_policies(_of(removed, "policy", "operator_policy"))
     writer.delete_all(_of(removed, "permission", "topic_permission", "global_parameter"))
     writer.delete_all(_of(removed, "exchange", "user"))

@@ -47,7 +47,7 @@ def credential(user: Body) -> Body:
 def has_password(live: Body, wanted: Body) -> bool:
     stored, algorithm = live["password_hash"], live["hashing_algorithm"].removeprefix(HASHING)
     if "password" not in wanted:
-        is_same_kind = not stored or live["hashing_algorithm"] == wanted["hashing_algorithm"]
-        return bool(stored == wanted["password_hash"] and is_same_kind)
+        is_same_kind = not stored or live["hashing_algorithm"] == wanted.get("hashing_algorithm")
+        return bool(stored == wanted.get("password_hash") and is_same_kind)
     salt = base64.b64decode(stored)[:_SALT_BYTES]
     return algorithm in ALGORITHMS and stored == _hashed(wanted["password"], salt, algorithm)

@@ -194,7 +194,8 @@ class VhostBuilder:
         if not (queue.retry or limits_deliveries) or not self.version.has_last_death_headers:
             return
         settings = self.topology.settings[work]
-        settings["dead-letter-exchange"] = names.DEAD
+        if queue.retry:
+            settings["dead-letter-exchange"] = names.DEAD
         if kind == "quorum" and not self.version.has_default_delivery_limit:
             settings.setdefault("delivery-limit", DEFAULT_DELIVERY_LIMIT)
         helper_type = "quorum" if kind == "quorum" else self.helper_type

@@ -118,7 +118,8 @@ class Topology:
             self.objects[key], self.origins[key] = body, origin
         elif self.objects[key] != body or (kind == "queue" and origin[:1] != ("definitions",)):
             other = ".".join(map(str, self.origins[key])) or "rabbitry"
-            self.faults.append(Fault(origin, f"{key} is also declared, differently, by {other}"))
+            where = "twice here" if origin == self.origins[key] else f"by {other} too"
+            self.faults.append(Fault(origin, f"{key} is declared {where}, and differently"))
         return key
 
     def of(self, kind: str) -> Iterator[tuple[Key, Body]]:

@@ -120,7 +120,7 @@ class Effective:
         for name, cap in self.operator_policies.definition(key, kind).items():
             own = merged.get(name, cap)
             if isinstance(own, int) and isinstance(cap, int):
-                is_largest = name == "target-group-size"
+                is_largest = name == "target-group-size" or min(own, cap) < 0
                 merged[name] = max(own, cap) if is_largest else min(own, cap)
             else:
                 merged[name] = cap
