@@ -41,4 +41,4 @@ def add_implied(draft: Draft) -> None:
     ]
     for name in filter(None, implied):
         _add(draft, name)
-        draft.translated(f"plugin {name}", "listed, since the files hold settings for it")
+        draft.translated(f"plugin {name}", "taken as enabled, since it has settings")

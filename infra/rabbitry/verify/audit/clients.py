@@ -45,7 +45,12 @@ def shared_connection(live: Snapshot) -> Iterator[Finding]:
 def no_confirms(live: Snapshot) -> Iterator[Finding]:
     live.require_rates()
     for connection, channels in _channels_by_connection(live):
-        unsure = [each for each in channels if not (each["confirm"] or each["transactional"])]
+        # A channel's counters are reported at once, but its mode only some seconds later.
+        unsure = [
+            each
+            for each in channels
+            if not (each["confirm"] or each["transactional"] or _total([each], "confirm"))
+        ]
         if published := _total(unsure, "publish"):
             yield _about(connection, f"published {published:,} messages without confirms")
 

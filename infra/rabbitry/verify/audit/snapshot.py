@@ -30,8 +30,9 @@ _LISTINGS = {
     "parameters": "vhost component name",
     "users": "name",
     "connections": "name user vhost type protocol user_provided_name connected_at",
-    "channels": "number confirm transactional consumer_count global_prefetch_count name "
-    "connection_details.name message_stats.publish message_stats.get message_stats.get_no_ack",
+    "channels": "confirm transactional global_prefetch_count name "
+    "connection_details.name message_stats.publish message_stats.confirm "
+    "message_stats.get_no_ack",
     "consumers": "ack_required prefetch_count queue channel_details",
 }
 

@@ -129,7 +129,7 @@ def few_replicas(cluster: Cluster) -> Iterator[Finding]:
 
 def skewed_leaders(cluster: Cluster) -> Iterator[Finding]:
     running = sum(node["running"] for node in cluster.live.rows("nodes"))
-    queues = _replicated(cluster)
+    queues = _replicated(cluster) if running > 1 else []
     leaders = Counter(queue["leader"] for queue in queues if queue.get("leader"))
     for node, count in leaders.most_common():
         if count > 1.5 * len(queues) / running + 2:
