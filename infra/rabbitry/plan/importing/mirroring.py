@@ -41,8 +41,8 @@ def replace_with_quorum(draft: Draft, topology: Topology) -> None:
     for kind in _POLICY_KINDS:
         for key, policy in topology.of(kind):
             if _for_quorum(policy["definition"], ""):
-                lowest = weakest.get((kind, key.vhost), policy["priority"])
-                weakest[kind, key.vhost] = min(lowest, policy["priority"])
+                priority: int = policy["priority"]
+                weakest[kind, key.vhost] = min(priority, weakest.get((kind, key.vhost), priority))
     for key, policy in mirroring.items():
         priority = policy["priority"]
         hides_another = weakest.get((key.kind, key.vhost), priority) < priority
