@@ -43,7 +43,7 @@ HEALTHY = (
     | replicas("leader", "follower", "follower")
     | queue("q", messages_ready="9000-10x60", messages_unacked="20x60", consumers="1x60")
     | queue("q.retry.1", messages_ready="2000+50x60", consumers="0x60")
-    | queue("orders.v1.delay.2s", messages_ready="2000+50x60", consumers="0x60")
+    | queue("rabbitry.orders.v1.delay.2s", messages_ready="2000+50x60", consumers="0x60")
     | queue(STREAM, messages="2000+50x60", messages_ready="2000+50x60", consumers="0x60")
     | queue("q.parked", messages="0x60", messages_ready="0x60", consumers="0x60")
 )

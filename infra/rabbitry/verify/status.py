@@ -74,6 +74,7 @@ def take(deployment: Deployment, top: int = 5, seconds: float = 5) -> Status:
     nodes = in_parallel(
         lambda node: _node(deployment, node, seen[node.name], seconds), deployment.nodes
     )
+    _recognise_drained(deployment, nodes, seen, seconds)
     status = Status(deployment.spec.name, nodes, _node_problems(nodes, seen))
     fronts = deployment.blueprint.placement.balancers
     passing = in_parallel(lambda front: _passes_on(deployment, front, seconds), fronts)
@@ -102,7 +103,7 @@ def _node(deployment: Deployment, node: Node, seen: Observation, seconds: float)
     with ThreadPoolExecutor() as pool, suppress(RabbitryError):
         api = deployment.api(node)
         login = pool.submit(api.get, "whoami", seconds)
-        alarms = pool.submit(local_alarms, api, seconds)
+        raised = pool.submit(alarms, api, seconds, "local-alarms")
         peers = pool.submit(api.get, "nodes", seconds, disable_stats="true")
         overview = pool.submit(api.get, "overview", seconds, disable_stats="true")
         if isinstance(error := login.exception(), ApiError) and error.status == 401:
@@ -110,13 +111,32 @@ def _node(deployment: Deployment, node: Node, seen: Observation, seconds: float)
         login.result()
         status.state = "drained" if seen.files.get(HOLD) else "running"
         with suppress(Unreachable):
-            status.alarms = alarms.result()
+            status.alarms = [resource for _, resource in raised.result()]
         rows = {row["name"]: row for row in peers.result()}
         status.sees = sorted(name for name, row in rows.items() if row.get("running"))
         if rows[node.name].get("being_drained"):
             status.state = "drained"
         status.version = overview.result()["rabbitmq_version"]
     return status
+
+
+def _recognise_drained(
+    deployment: Deployment, nodes: list[NodeStatus], seen: dict[str, Observation], seconds: float
+) -> None:
+    """A drain can close the management port too, so then the others must speak for the node."""
+    witness = next((node for node in nodes if node.sees), None)
+    for node in nodes:
+        if node.state != "silent" or not seen[node.name].files.get(HOLD):
+            continue
+        if witness is None:
+            node.state = "drained" if len(nodes) == 1 else "silent"
+        elif node.name in (witness.sees or ()):
+            node.state = "drained"
+            with suppress(RabbitryError):
+                raised = alarms(
+                    deployment.api(deployment.blueprint.find_node(witness.name)), seconds
+                )
+                node.alarms = [resource for name, resource in raised if name == node.name]
 
 
 def _passes_on(deployment: Deployment, front: Node, seconds: float) -> bool:
@@ -126,14 +146,16 @@ def _passes_on(deployment: Deployment, front: Node, seconds: float) -> bool:
     return False
 
 
-def local_alarms(api: Management, seconds: float) -> list[str]:
-    """The resources, such as memory, for which this node holds publishers."""
+def alarms(api: Management, seconds: float, check: str = "alarms") -> list[tuple[str, str]]:
+    """Each node that holds publishers, with the resource, such as memory, that it lacks."""
     try:
-        api.get("health/checks/local-alarms", seconds)
+        api.get(f"health/checks/{check}", seconds)
     except ApiError as error:
         if error.status != 503 or not isinstance(error.body, dict):
             raise
-        return [alarm.get("resource", "resource") for alarm in error.body["alarms"]]
+        return sorted(
+            (each["node"], each.get("resource", "file")) for each in error.body["alarms"]
+        )
     return []
 
 
@@ -149,9 +171,9 @@ def _node_problems(nodes: list[NodeStatus], seen: dict[str, Observation]) -> lis
         }
         if node.state in troubles:
             problems.append(f"{node.label} {troubles[node.state]}")
-        elif node.sees is None:
+        elif node.sees is None and node.state != "drained":
             problems.append(f"{node.label} does not tell which nodes it sees")
-        elif unseen := [peer.label for peer in up if peer.name not in node.sees]:
+        elif unseen := [peer.label for peer in up if node.sees and peer.name not in node.sees]:
             problems.append(f"{node.label} does not see {', '.join(unseen)}")
         if node.state == "drained" and not seen[node.name].files.get(HOLD):
             problems.append(f"{node.label} is drained, and not by `rabbitry drain`")

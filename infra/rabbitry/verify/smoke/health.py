@@ -5,38 +5,39 @@ from pika.exceptions import ProbableAccessDeniedError, ProbableAuthenticationErr
 from rabbitry.broker import amqp
 from rabbitry.concurrency import in_parallel
 from rabbitry.plan.blueprint import Login, Node
+from rabbitry.verify import status
 from rabbitry.verify.smoke.subject import Skipped, Subject, counted, require_none
-from rabbitry.verify.status import local_alarms
 
 _GUEST = Login(username="guest", password="guest", generated=False)
 
 
 def nodes(subject: Subject) -> str:
     survey, wanted = subject.survey, subject.deployment.nodes
-    answering = subject.answering
+    present = subject.present
     faults = []
     for node in wanted:
         view = survey.views.get(node.name)
-        if view is None:
-            state = "does not answer" if survey.seen[node.name].running else "is down"
-            faults.append(f"{node.label} {state}")
-        elif view.is_locked:
-            faults.append(f"{node.label} rejects rabbitry's login")
-        elif absent := [peer.label for peer in answering if peer.name not in view.running]:
-            faults.append(f"{node.label} does not see {' or '.join(absent)}")
+        if not survey.seen[node.name].running:
+            faults.append(f"{node.label} is down")
         elif node.name in survey.drained - survey.held:
             faults.append(f"{node.label} is drained, and not by `rabbitry drain`")
+        elif view and view.is_locked:
+            faults.append(f"{node.label} rejects rabbitry's login")
+        elif node not in present:
+            faults.append(f"{node.label} does not answer")
+        elif view and (
+            absent := [peer.label for peer in present if peer.name not in view.running]
+        ):
+            faults.append(f"{node.label} does not see {' or '.join(absent)}")
     require_none(faults)
     held = [f"; {node.label} is drained on purpose" for node in wanted if node.name in survey.held]
     return f"{counted(len(wanted), 'node')} in one cluster" + "".join(held)
 
 
 def alarms(subject: Subject) -> str:
-    def raised(node: Node) -> list[str]:
-        resources = local_alarms(subject.deployment.api(node), amqp.SECONDS)
-        return [f"{node.label} has a {resource} alarm" for resource in resources]
-
-    require_none([alarm for found in in_parallel(raised, subject.answering) for alarm in found])
+    labels = {node.name: node.label for node in subject.deployment.nodes}
+    raised = status.alarms(subject.deployment.api(subject.answering[0]), amqp.SECONDS)
+    require_none([f"{labels.get(node, node)} has a {resource} alarm" for node, resource in raised])
     return "no alarm is on"
 
 

@@ -17,7 +17,7 @@ from rabbitry.verify.smoke.subject import Subject, counted, require_none
 
 
 def check(subject: Subject) -> str:
-    deployment, nodes = subject.deployment, subject.answering
+    deployment, nodes = subject.deployment, subject.present
     files = {node.name: wanted_files(deployment, node) for node in nodes}
     faults = []
     for node in nodes:
@@ -43,7 +43,7 @@ def _plainly_agrees(subject: Subject, node: Node, files: Mapping[str, str]) -> b
     blueprint = subject.deployment.blueprint
     if subject.thorough or f"{ADVANCED}.j2" in blueprint.spec.templates:
         return False
-    if not blueprint.version.has_effective_config_api:
+    if node not in subject.answering or not blueprint.version.has_effective_config_api:
         return False
     live = Environment.fetch(subject.deployment.api(node))
     # Logging is set up once, at boot, from a file that has been compared already.

@@ -45,6 +45,18 @@ class Subject:
         return [node for node in nodes if node.name in views and not views[node.name].is_locked]
 
     @property
+    def present(self) -> list[Node]:
+        """Also those drained on purpose, since a drain can close the management port."""
+        survey, answering = self.survey, self.answering
+        is_alone = len(self.deployment.nodes) == 1
+        return [
+            node
+            for node in self.deployment.nodes
+            if node in answering
+            or (node.name in survey.held and (is_alone or survey.is_serving(node)))
+        ]
+
+    @property
     def serving(self) -> list[Node]:
         """Those that should take clients."""
         return [node for node in self.answering if node.name not in self.survey.held]
