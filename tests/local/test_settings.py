@@ -116,6 +116,13 @@ def test_the_timeout_can_be_off_and_a_template_can_add_to_the_files(cluster):
     assert live(cluster, "heartbeat") == "{ok,17}"
 
 
+def test_up_revives_an_only_node_that_was_left_drained(cluster):
+    cluster.run("ctl", "upgrade", "drain")
+    cluster.up()
+    messages.declare(cluster.deployment(), "served again")
+    assert "Nothing to change." in cluster.up().stdout
+
+
 def test_up_undoes_stop_app_and_a_deleted_operator_login(cluster):
     cluster.run("ctl", "delete_user", "rabbitry")
     cluster.run("ctl", "stop_app")

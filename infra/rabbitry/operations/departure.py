@@ -36,7 +36,7 @@ def see_off(deployment: Deployment, survey: Survey) -> None:
     if not leaving:
         return
     backup.save(deployment, reason="scale-in")
-    serving = [node for node in leaving if survey.is_serving(node) and node.name in survey.views]
+    serving = [node for node in leaving if survey.is_serving(node)]
     log.info("moving replicas off %s", ", ".join(node.label for node in leaving))
     replicas.place(deployment, deployment.nodes, [node.name for node in leaving])
     for node in serving:

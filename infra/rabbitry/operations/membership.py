@@ -47,7 +47,7 @@ def _wanted_formation(deployment: Deployment) -> Formation:
 def is_settled(deployment: Deployment, survey: Survey) -> bool:
     wanted = _wanted_formation(deployment)
     members = frozenset(wanted.members)
-    views = [survey.views.get(name) for name in members]
+    views = [survey.views.get(name) for name in members - survey.drained]
     return (
         all(view and view.members == view.running == members for view in views)
         and all(Formation.among(survey.seen[name].files) == wanted for name in members)

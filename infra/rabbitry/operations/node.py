@@ -36,7 +36,7 @@ def converge(deployment: Deployment, node: Node) -> None:
         return
     elif seen.running and not (change.restart_reasons or change.plugins or change.live_settings):
         host.write_files(change.files)
-        # It is booting, which must not be disturbed, or else it was frozen or half stopped.
+        # It is booting, which must not be disturbed, or else it was left frozen or half stopped.
         host.freeze(False)
         with suppress(RabbitryError):
             tools.evaluate(host, "resume_app", seconds=20)

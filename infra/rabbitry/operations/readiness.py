@@ -37,7 +37,10 @@ def await_nodes(deployment: Deployment, nodes: Sequence[Node]) -> None:
 def _obstacle(deployment: Deployment, node: Node, peers: Sequence[Node]) -> str | None:
     view = view_from(deployment, node)
     if view is None:
-        return f"{node.label} does not answer yet"
+        # A drained 4.x node closes its management port too, so the others speak for it.
+        others = (view_from(deployment, peer) for peer in peers if peer != node)
+        is_drained = any(node.name in each.drained & each.running for each in others if each)
+        return None if is_drained else f"{node.label} does not answer yet"
     if view.is_locked:
         return _restore_login(deployment, node)
     if strangers := [peer.label for peer in peers if peer.name not in view.members]:

@@ -35,6 +35,8 @@ def roll(deployment: Deployment, nodes: Sequence[Node] = (), *, reboot: bool = F
 
 
 def drain(deployment: Deployment, node: Node) -> None:
+    if len(deployment.nodes) == 1:
+        raise RabbitryError("the only node cannot be drained: no other could take its clients")
     survey = Survey.take(deployment)
     _require_settled(deployment, survey)
     gate.drain(deployment, node, survey)

@@ -42,7 +42,7 @@ def view_from(deployment: Deployment, node: Node) -> View | None:
 class Survey:
     seen: dict[str, Observation]
     views: dict[str, View]
-    """Of the nodes that answer."""
+    """Of the nodes that answer, which a drained one may not."""
 
     @classmethod
     def take(cls, deployment: Deployment) -> "Survey":
@@ -77,9 +77,8 @@ class Survey:
 
     @property
     def is_readable(self) -> bool:
-        """Whether a majority answers, so that what it says is current."""
-        answering = [view for view in self.views.values() if not view.is_locked]
-        return 2 * len(answering) > len(self.members) > 0
+        """Whether a node answers that sees a majority, so that what it says is current."""
+        return any(2 * len(view.running) > len(view.members) for view in self.views.values())
 
     def is_serving(self, node: Node) -> bool:
         seen_running = any(node.name in view.running for view in self.views.values())

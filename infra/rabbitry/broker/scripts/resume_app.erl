@@ -1,7 +1,11 @@
-%% Undoes `stop_app`. A VM that has only just started is about to boot by itself.
+%% Undoes `stop_app`, or the drain of a node that has no peer to say so.
+%% A VM that has only just started is about to boot by itself.
 {Uptime, _} = statistics(wall_clock),
-IsIdle = rabbit_boot_state:get() =:= stopped andalso whereis(rabbit_boot) =:= undefined,
-IsIdle andalso (Uptime > 5000) andalso is_pid(spawn(fun() ->
-    group_leader(whereis(user), self()),
-    rabbit:start()
-end))
+case {rabbit_boot_state:get(), whereis(rabbit_boot)} of
+    {stopped, undefined} when Uptime > 5000 ->
+        spawn(fun() -> group_leader(whereis(user), self()), rabbit:start() end);
+    {ready, _} ->
+        rabbit_maintenance:is_being_drained_local_read(node()) andalso rabbit_maintenance:revive();
+    _ -> ok
+end,
+true
