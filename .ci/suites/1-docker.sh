@@ -18,6 +18,7 @@ print(conda.prefix(sys.argv[1], conda.fetch(*sys.argv[1:])))' "$@"
 }
 command -v pulumi >/dev/null || fetch pulumi-sdk-python 3 >/dev/null
 tests/hosts/base-image.sh "${engine[@]}"
+tests/hosts/haproxy-image.sh "${engine[@]}"
 for release in 3.13.7 4.2.5; do
   prefix=$(fetch rabbitmq-server "$release")
   tests/hosts/rabbitmq-image.sh "${engine[@]}" "$release" "$prefix"

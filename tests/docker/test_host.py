@@ -4,7 +4,7 @@ import pytest
 
 from rabbitry.broker import tools
 from rabbitry.errors import RabbitryError
-from rabbitry.operations import install, membership, preflight
+from rabbitry.operations import balancing, install, membership, preflight
 from rabbitry.operations import node as node_operations
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.readiness import await_nodes
@@ -117,6 +117,24 @@ def test_tls_and_another_address_get_a_new_container_on_the_same_data(one):
     assert (endpoint.host, bool(endpoint.ca)) == ("127.0.0.2", True)
     assert messages.take_all(one.deployment, "kept") == messages.numbered(5)
     assert one.host.run("rabbitmq-diagnostics", ["ping"]).status == 0
+
+
+def test_the_balancer_is_made_reloaded_remade_and_removed(one):
+    usual = {"image": "rabbitry-test/haproxy"}
+
+    def settled(**keys):
+        one.plan({"publish_on": "127.0.0.2"}, tls="on", **keys)
+        balancing.settle(one.deployment)
+        assert balancing.changes(one.deployment) == []
+        return docker("ps", "--quiet", f"--filter=name={one.blueprint.id}-balancer")
+
+    made = settled(load_balancer=usual)
+    balancer = one.deployment.target.balancer(one.blueprint, one.blueprint.placement.balancers[0])
+    with pytest.raises(RabbitryError, match=r"not reloaded.*nonsense"):
+        balancer.apply("nonsense\n")
+    assert settled(load_balancer=usual) == made
+    assert settled(load_balancer=usual | {"amqp": 5700}) not in ("", made)
+    assert settled() == ""
 
 
 def test_a_plain_restart_keeps_a_container_whose_turn_in_a_roll_has_not_come(one):

@@ -140,10 +140,8 @@ class DockerInfrastructure(Infrastructure):
             envs=[f"{key}={value}" for key, value in variables.items()],
             labels=_labels(layout.container_labels(blueprint, node)),
             network_mode=site["network"],
-            # With these the engine itself answers for a stopped peer. Otherwise it asks outside,
-            # and where nothing answers there, every call that names the peer hangs for 20 s.
-            dns_opts=["ndots:1"],
-            dns_searches=["."],
+            dns_opts=layout.DNS_OPTIONS,
+            dns_searches=layout.DNS_SEARCH,
             volumes=[{"volume_name": name, "container_path": str(layout.VOLUME)}],
             ports=[
                 {"internal": port, "external": node.client_port(listener), "ip": target.publish_on}

@@ -22,6 +22,9 @@ def _image(text: str) -> str:
     return text.strip()
 
 
+ImageName = Annotated[str, Field(max_length=512), AfterValidator(_image)]
+
+
 def _address(text: str) -> str:
     try:
         return str(ip_address("127.0.0.1" if text == "localhost" else text.strip()))
@@ -33,7 +36,7 @@ class DockerSpec(TargetSpec):
     """One container for each node, on the engine that the `docker` command would use."""
 
     kind: Literal["docker"]
-    image: Annotated[str, Field(max_length=512), AfterValidator(_image)] | None = None
+    image: ImageName | None = None
     """An image laid out like the official one. Default: rabbitmq:<version>-management."""
     publish_on: Annotated[str, AfterValidator(_address)] = "127.0.0.1"
     """The address of the engine's machine on which the nodes' ports are published."""

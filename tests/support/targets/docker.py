@@ -49,6 +49,9 @@ class Site:
         target = {"kind": "docker", "image": f"{REPOSITORY}:{version}"}
         return {"target": target, "version": version, "nodes": nodes}
 
+    def load_balancer(self, stack):
+        return {"image": "rabbitry-test/haproxy"}
+
     def leftovers(self, deployment):
         mine = ("--quiet", "--filter", f"name={deployment.blueprint.id}")
         listings = (("ps", "--all"), ("volume", "ls"), ("network", "ls"))

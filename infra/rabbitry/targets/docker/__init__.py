@@ -8,6 +8,7 @@ from rabbitry.targets.docker import engine  # first: it says what to do if the e
 
 # isort: split
 from rabbitry.targets.docker import copying, image, layout, placing
+from rabbitry.targets.docker.balancer import DockerBalancer
 from rabbitry.targets.docker.host import DockerHost, engine_of
 from rabbitry.targets.host import Host, Target
 
@@ -15,6 +16,14 @@ from rabbitry.targets.host import Host, Target
 class DockerTarget(Target):
     def place(self, spec: ClusterSpec, cluster_id: str, previous: Blueprint | None) -> Placement:
         return placing.place(self.toolbox(spec, previous), spec, cluster_id, previous)
+
+    def place_balancers(
+        self, spec: ClusterSpec, placement: Placement, cluster_id: str, previous: Blueprint | None
+    ) -> list[Node]:
+        return [placing.place_balancer(engine.current(), spec, placement, cluster_id, previous)]
+
+    def balancer(self, blueprint: Blueprint, front: Node) -> DockerBalancer:
+        return DockerBalancer(blueprint, front)
 
     def host(self, blueprint: Blueprint, node: Node) -> Host:
         return DockerHost(blueprint, node)

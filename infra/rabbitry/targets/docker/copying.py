@@ -11,7 +11,7 @@ from docker.errors import NotFound
 from rabbitry.errors import RabbitryError
 from rabbitry.plan.node_files import COOKIE
 from rabbitry.targets.docker.engine import Engine
-from rabbitry.targets.docker.layout import BROKER_USER, HOME, VOLUME
+from rabbitry.targets.docker.layout import HOME, VOLUME
 
 
 def read(engine: Engine, container: str, path: PurePosixPath = HOME) -> dict[str, str]:
@@ -51,26 +51,40 @@ def _require_container(engine: Engine, container: str) -> None:
 def write(
     engine: Engine, container: str, files: Mapping[str, str], owner: tuple[int, int]
 ) -> None:
-    """In one request, during which the engine lets no other copy in or out."""
+    """Into HOME, in one request, during which the engine lets no other copy in or out."""
+    entries = [(_entry(HOME.name, tarfile.DIRTYPE, 0o700, owner), "")]
+    for name, text in files.items():
+        entries.append((_entry(f"{HOME.name}/{name}", tarfile.REGTYPE, 0o600, owner), text))
+    if COOKIE in files:
+        # The image makes the volume itself the HOME of the broker and of its tools.
+        link = _entry(COOKIE, tarfile.SYMTYPE, 0o777, owner)
+        link.linkname = f"{HOME.name}/{COOKIE}"
+        entries.append((link, ""))
+    _put(engine, container, VOLUME, entries)
 
-    def entry(path: PurePosixPath, kind: bytes, mode: int) -> tarfile.TarInfo:
-        made = tarfile.TarInfo(str(path.relative_to(VOLUME)))
-        made.type, made.mode, made.mtime = kind, mode, int(time.time())
-        made.uid, made.gid = owner
-        made.uname = made.gname = BROKER_USER
-        return made
 
+def write_public(engine: Engine, container: str, path: PurePosixPath, text: str) -> None:
+    entry = _entry(path.name, tarfile.REGTYPE, 0o644, (0, 0))
+    _put(engine, container, path.parent, [(entry, text)])
+
+
+def _entry(name: str, kind: bytes, mode: int, owner: tuple[int, int]) -> tarfile.TarInfo:
+    entry = tarfile.TarInfo(name)
+    entry.type, entry.mode, entry.mtime = kind, mode, int(time.time())
+    entry.uid, entry.gid = owner
+    return entry
+
+
+def _put(
+    engine: Engine,
+    container: str,
+    folder: PurePosixPath,
+    entries: list[tuple[tarfile.TarInfo, str]],
+) -> None:
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w") as archive:
-        archive.addfile(entry(HOME, tarfile.DIRTYPE, 0o700))
-        for name, text in files.items():
-            file, content = entry(HOME / name, tarfile.REGTYPE, 0o600), text.encode()
-            file.size = len(content)
-            archive.addfile(file, io.BytesIO(content))
-        if COOKIE in files:
-            # The image makes the volume itself the HOME of the broker and of its tools.
-            link = entry(VOLUME / COOKIE, tarfile.SYMTYPE, 0o777)
-            link.linkname = f"{HOME.name}/{COOKIE}"
-            archive.addfile(link)
-    with engine.trying(f"write to {HOME}"):
-        engine.api.put_archive(container, str(VOLUME), packed.getvalue())
+        for entry, text in entries:
+            entry.size = len(content := text.encode())
+            archive.addfile(entry, io.BytesIO(content))
+    with engine.trying(f"write to {folder}"):
+        engine.api.put_archive(container, str(folder), packed.getvalue())

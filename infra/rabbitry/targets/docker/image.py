@@ -58,10 +58,10 @@ def choose(engine: Engine, spec: ClusterSpec, previous: Blueprint | None) -> Ima
         in_use = _in_use(engine, previous)
         is_pinned = previous and layout.target_spec(previous.spec).image == named
         if in_use and is_pinned and wanted.admits(Version.parse(in_use.version)):
-            tagged = _local_id(engine, named) if named else None
+            tagged = local_id(engine, named) if named else None
             rebuilt = _probed(engine, tagged) if tagged and tagged != in_use.id else in_use
             return rebuilt if rebuilt.version == in_use.version else in_use
-        image = _probed(engine, _local_id(engine, reference) or _pulled(engine, reference))
+        image = _probed(engine, fetch(engine, reference, "target.image"))
         release = Version.parse(image.version)
     except ValueError as error:
         raise BadInput(Fault(key, f"{reference} {error}")) from None
@@ -72,19 +72,22 @@ def choose(engine: Engine, spec: ClusterSpec, previous: Blueprint | None) -> Ima
 
 
 def _in_use(engine: Engine, previous: Blueprint | None) -> Image | None:
-    if previous is None or not _local_id(engine, previous.placement.site["image_id"]):
+    if previous is None or not local_id(engine, previous.placement.site["image_id"]):
         return None
     site, version = previous.placement.site, previous.placement.version
     return Image(engine, site["image_id"], version, site["owner"], site["most_open_files"])
 
 
-def _local_id(engine: Engine, reference: str) -> str | None:
+def local_id(engine: Engine, reference: str) -> str | None:
     with engine.trying(f"inspect the image {reference}"), suppress(NotFound):
         return str(engine.api.inspect_image(reference)["Id"])
     return None
 
 
-def _pulled(engine: Engine, reference: str) -> str:
+def fetch(engine: Engine, reference: str, key: str) -> str:
+    """The image's id, once it is on the engine. `key` is where the file can name another."""
+    if found := local_id(engine, reference):
+        return found
     log.info("pulling %s", reference)
     with engine.trying(f"pull {reference}"):
         try:
@@ -92,11 +95,11 @@ def _pulled(engine: Engine, reference: str) -> str:
             cause = next((event["error"] for event in events if "error" in event), None)
         except APIError as error:
             cause = error.explanation
-    if found := _local_id(engine, reference):
+    if found := local_id(engine, reference):
         return found
     raise RabbitryError(
         f"the image {reference} is not on the engine and cannot be pulled "
-        f"({' '.join(str(cause).split())}); load or build it, or name another in target.image"
+        f"({' '.join(str(cause).split())}); load or build it, or name another in {key}"
     )
 
 

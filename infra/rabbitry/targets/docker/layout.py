@@ -15,6 +15,11 @@ VOLUME = PurePosixPath("/var/lib/rabbitmq")
 HOME = VOLUME / "rabbitry"
 DATA = VOLUME / "mnesia"
 
+# With these the engine itself answers for a stopped peer. Otherwise it asks outside, and where
+# nothing answers there, every call that names the peer hangs for 20 s.
+DNS_OPTIONS = ["ndots:1"]
+DNS_SEARCH = ["."]
+
 CLUSTER_LABEL = "rabbitry.cluster"
 NAME_LABEL = "rabbitry.name"
 NODE_LABEL = "rabbitry.node"

@@ -13,9 +13,10 @@ from rabbitry.targets import ports
 from rabbitry.targets.docker import layout
 from rabbitry.targets.docker.engine import Engine
 from rabbitry.targets.docker.host import UNUSABLE, actual_launch, making_of
-from rabbitry.targets.docker.image import Image
+from rabbitry.targets.docker.image import Image, fetch, local_id
 
 _OPEN_FILES = 65536
+_BALANCER_IMAGE = "haproxy:lts"
 # Stream clients ask a node where to connect, and it answers with the port that it binds.
 _ADVERTISED = "stream"
 
@@ -82,15 +83,49 @@ def _making(engine: Engine, spec: ClusterSpec, site: Mapping[str, str], node: No
 def _published(
     engine: Engine, spec: ClusterSpec, cluster_id: str, previous: Blueprint | None
 ) -> list[dict[str, int]]:
+    reserved = _ports_of_others(engine, cluster_id)
+    earlier = [*previous.nodes, *previous.departing] if previous else []
+    by_number = [node.published for node in sorted(earlier, key=lambda node: node.label)]
+    return ports.assign(spec, settings.wanted_ports(spec), list(by_number), reserved)
+
+
+def _ports_of_others(engine: Engine, cluster_id: str) -> set[int]:
     reserved: set[int] = set()
     for container in engine.containers({}):
         labels = container["Labels"] or {}
         if labels.get(layout.CLUSTER_LABEL) != cluster_id:
             reserved.update(map(int, labels.get(layout.PORTS_LABEL, "").split()))
             reserved.update(port.get("PublicPort", 0) for port in container["Ports"] or ())
-    earlier = [*previous.nodes, *previous.departing] if previous else []
-    by_number = [node.published for node in sorted(earlier, key=lambda node: node.label)]
-    return ports.assign(spec, settings.wanted_ports(spec), list(by_number), reserved)
+    return reserved
+
+
+def place_balancer(
+    engine: Engine,
+    spec: ClusterSpec,
+    placement: Placement,
+    cluster_id: str,
+    previous: Blueprint | None,
+) -> Node:
+    assert spec.load_balancer
+    earlier = next(iter(previous.placement.balancers), None) if previous else None
+    reserved = _ports_of_others(engine, cluster_id)
+    reserved.update(*(node.published.values() for node in placement.nodes))
+    given, site = spec.load_balancer.given_ports, placement.site
+    reference = spec.load_balancer.image or _BALANCER_IMAGE
+    is_pinned = earlier and earlier.place["image"] == reference == _BALANCER_IMAGE
+    pinned = local_id(engine, earlier.place["image_id"]) if earlier and is_pinned else None
+    return Node(
+        name=f"{site['network']}-balancer",
+        label="balancer",
+        client_host=_client_host(engine, spec),
+        ports=ports.assign_balancer(given, earlier.ports if earlier else {}, reserved),
+        place={
+            "image": reference,
+            "image_id": pinned or fetch(engine, reference, "load_balancer.image"),
+            "network": site["network_making"],
+            "address": layout.target_spec(spec).publish_on,
+        },
+    )
 
 
 def _client_host(engine: Engine, spec: ClusterSpec) -> str:
