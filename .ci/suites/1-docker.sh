@@ -24,7 +24,8 @@ for release in 3.13.7 4.2.5; do
   tests/hosts/rabbitmq-image.sh "${engine[@]}" "$release" "$prefix"
 done
 
-# tests/docker has its own, stricter forms of the two that are left out.
+# tests/docker has its own forms of those that are left out.
 (($#)) || set -- tests/docker tests/contract tests/day_two \
+  --ignore tests/day_two/test_load_balancer.py \
   -k 'not (a_new_setting_rolls_the_nodes or the_first_node_comes_back_blank)'
 tests/hosts/engine.sh run "${engine[@]}" .venv/bin/pytest --target docker "$@"

@@ -51,6 +51,7 @@ def one():
     try:
         made.up()
         made.admit_admin()
+        messages.declare(made.deployment, "kept")
         yield made
     finally:
         install.uninstall(made.deployment)
@@ -101,7 +102,6 @@ def test_a_container_is_kept_for_new_settings_and_nodes_but_not_for_new_limits_o
 
 def test_a_container_that_left_its_network_is_noticed(one):
     network = one.blueprint.placement.site["network"]
-    messages.declare(one.deployment, "kept")
     messages.publish(one.deployment, "kept", messages.numbered(5))
     docker("network", "disconnect", network, one.host.name)
     docker("network", "rm", network)
