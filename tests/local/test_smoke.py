@@ -204,7 +204,10 @@ def test_nodes_fails_for_a_dead_node_and_status_tells_the_rest(cluster, deployme
         ["node2", "running"],
         ["node3", "running"],
     ]
-    for node in deployment.nodes[1:]:
-        deployment.host(node).kill()
+    deployment.host(deployment.nodes[1]).kill()
+    found = status.take(deployment, seconds=60)
+    assert found.queues == len(deployment.api().get("queues", disable_stats="true"))
+    assert "shop/billing.invoice" in found.problems[-1]
+    deployment.host(deployment.nodes[2]).kill()
     found = status.take(deployment)
     assert ([node.state for node in found.nodes], found.queues) == (["down"] * 3, None)

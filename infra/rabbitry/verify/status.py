@@ -161,6 +161,7 @@ def alarms(api: Management, seconds: float, check: str = "alarms") -> list[tuple
 
 def _node_problems(nodes: list[NodeStatus], seen: dict[str, Observation]) -> list[str]:
     problems = []
+    is_stalled = any(node.state == "silent" for node in nodes)
     up = [node for node in nodes if node.state in ("running", "drained")]
     for node in nodes:
         troubles = {
@@ -171,7 +172,7 @@ def _node_problems(nodes: list[NodeStatus], seen: dict[str, Observation]) -> lis
         }
         if node.state in troubles:
             problems.append(f"{node.label} {troubles[node.state]}")
-        elif node.sees is None and node.state != "drained":
+        elif node.sees is None and node.state != "drained" and not is_stalled:
             problems.append(f"{node.label} does not tell which nodes it sees")
         elif unseen := [peer.label for peer in up if node.sees and peer.name not in node.sees]:
             problems.append(f"{node.label} does not see {', '.join(unseen)}")
@@ -186,6 +187,11 @@ def _add_queues(status: Status, api: Management, top: int, seconds: float) -> No
     listed = api.get(
         "queues", seconds, disable_stats="true", enable_queue_totals="true", columns=_QUEUE_COLUMNS
     )
+    if status.problems:
+        # That listing leaves out a quorum queue whose leader is gone.
+        counted = {(row["vhost"], row["name"]) for row in listed}
+        every = api.get("queues", seconds, disable_stats="true", columns="vhost,name,type")
+        listed += [r | {"state": "down"} for r in every if (r["vhost"], r["name"]) not in counted]
     rows = [row for row in listed if not scratch.is_scratch(row["vhost"])]
     leaders = Counter(row.get("leader") or row.get("node") for row in rows if _serves(row))
     for node in status.nodes:
