@@ -92,7 +92,7 @@ class Broker:
 
         def run(publisher):
             try:
-                while not is_over.wait(0.002):
+                while not is_over.wait(0.02):
                     body = f"live-{len(confirmed)}".encode()
                     publisher.send(exchange, routing_key, body)
                     assert publisher.wait() == 0

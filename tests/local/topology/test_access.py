@@ -3,7 +3,6 @@
 import json
 
 import pika
-import pytest
 
 from rabbitry.broker import amqp
 from rabbitry.broker.management import Management, route

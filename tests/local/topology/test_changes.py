@@ -98,9 +98,11 @@ def test_a_message_that_arrives_after_the_review_stops_the_swap(broker):
         broker.publish("late", "orders.v1", "k", [b"late"])
         carry_out(*arguments)
 
-    with mock.patch.object(applying, "carry_out", after_a_publish):
-        with pytest.raises(RabbitryError, match=r"counted again.*a\.jobs holds 1 message"):
-            broker.deploy({"late": shop()})
+    with (
+        mock.patch.object(applying, "carry_out", after_a_publish),
+        pytest.raises(RabbitryError, match=r"counted again.*a\.jobs holds 1 message"),
+    ):
+        broker.deploy({"late": shop()})
     assert broker.take_all("late", "a.jobs") == [b"late"]
     broker.publish("late", "orders.v1", "k", [b"the fence is down"])
 
@@ -130,9 +132,11 @@ def test_an_interrupted_migration_is_finished_with_order_and_properties_intact(b
         for body in numbered(20):
             publisher.send("orders.v1", "the.key", body, properties)
         assert publisher.wait() == 0
-    with mock.patch.object(queues.Swap, "perform", side_effect=KeyboardInterrupt):
-        with pytest.raises(KeyboardInterrupt):
-            migration.migrate(broker.drafted({"halt": shop()})[1], "halt/a.jobs")
+    with (
+        mock.patch.object(queues.Swap, "perform", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        migration.migrate(broker.drafted({"halt": shop()})[1], "halt/a.jobs")
     broker.deploy({"halt": shop()})
     with broker.channel("halt") as channel:
         deliveries = [next_delivery(channel, "a.jobs") for _ in range(20)]
@@ -173,9 +177,11 @@ def test_objects_of_others_are_left_alone_and_hand_edits_are_repaired(broker):
 
 
 def test_what_an_interrupted_run_declared_is_still_removed(broker):
-    with mock.patch.object(applying, "_swap", side_effect=KeyboardInterrupt):
-        with pytest.raises(KeyboardInterrupt):
-            broker.deploy({"/": {"queues": {"half.made": {}}}})
+    with (
+        mock.patch.object(applying, "_swap", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        broker.deploy({"/": {"queues": {"half.made": {}}}})
     assert broker.queue("/", "half.made")
     broker.deploy()
     assert Key("queue", "/", "half.made") not in broker.live()

@@ -94,7 +94,6 @@ def test_replay_into_a_full_queue_leaves_the_rest_parked(broker):
     queue = {"type": "classic", "retry": ["1s"], "max_length": 4}
     broker.deploy({"full": {"queues": {"work.jobs": queue}}})
     broker.publish("full", "", "work.jobs.parked", numbered(10))
-    broker.stack.edit()
     refused = broker.stack.run("replay", "full/work.jobs", status=1)
     assert "moved 4 messages" in refused.text
     assert broker.take_all("full", "work.jobs") == numbered(4)
@@ -136,7 +135,7 @@ def test_a_full_queue_refuses_publishers_and_settings_combine_with_policies(brok
     caps = {"cap": {"pattern": "^s", "definition": {"max-length-bytes": 1_000_000}}}
     queues = {
         "s.classic": {"type": "classic", "max_length": 2},
-        "s.quorum": {"max_length": 2, "expires": "7d"},
+        "s.quorum": {"max_length": 2, "expires": "7d", "consumer_timeout": "1h"},
         "s.stream": {"type": "stream", "ttl": "7d"},
         "t.plain": {},
     }
@@ -145,6 +144,7 @@ def test_a_full_queue_refuses_publishers_and_settings_combine_with_policies(brok
     for name in queues:
         assert broker.policy_of("mix", name) == intended["queue", "mix", name, ()]
     assert broker.policy_of("mix", "s.quorum") == {
+        "consumer-timeout": 3_600_000,
         "dead-letter-exchange": "rabbitry.dead",
         "dead-letter-strategy": "at-least-once",
         "expires": 604_800_000,

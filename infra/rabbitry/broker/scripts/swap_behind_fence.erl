@@ -90,6 +90,9 @@ Swap = fun() ->
         {Failed, Found} -> #{failures => Failed, obstacles => Found}
     end
 end,
+%% One fence at a time, or the first to end would open the other.
+Lock = {rabbitry_fence, self()},
+global:set_lock(Lock, Nodes),
 rabbit_alarm:set_alarm({Alarm, []}),
 try
     AwaitAlarm(),
@@ -101,5 +104,6 @@ try
     end
 after
     rabbit_alarm:clear_alarm(Alarm),
-    AwaitAlarm()
+    AwaitAlarm(),
+    global:del_lock(Lock, Nodes)
 end
