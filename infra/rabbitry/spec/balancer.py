@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, TypeAdapter
 
 from rabbitry.spec.base import Model, OneOrMany, Port
+from rabbitry.spec.docker import ImageName
 from rabbitry.spec.ssh import Machine
 
 
@@ -17,7 +18,7 @@ class LoadBalancer(Model):
     """Its management port. Default 15600, or a free port if that is taken."""
     hosts: OneOrMany[Machine] = Field(default=[])
     """For the ssh target: the machines that run it. They may be those of nodes."""
-    image: str | None = None
+    image: ImageName | None = None
     """For the docker target: an image laid out like the official one. Default: haproxy:lts."""
 
     @property
