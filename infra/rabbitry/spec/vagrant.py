@@ -1,9 +1,31 @@
 """The `vagrant` target in the cluster file."""
 
-from typing import Literal
+from ipaddress import IPv4Network
+from typing import Annotated, Literal
 
-from rabbitry.spec.target import TargetSpec
+from pydantic import AfterValidator, Field
+
+from rabbitry.spec.ssh import Installation, matching
 
 
-class VagrantSpec(TargetSpec):
+def _subnet(text: str) -> str:
+    network = IPv4Network(text)
+    if network.prefixlen != 24 or not network.is_private:
+        raise ValueError("needs a private network of 256 addresses, such as 192.168.57.0/24")
+    return str(network)
+
+
+class VagrantSpec(Installation):
+    """Machines that Vagrant makes on this one, set up like ssh hosts."""
+
     kind: Literal["vagrant"]
+    subnet: Annotated[str, AfterValidator(_subnet)] = "192.168.56.0/24"
+    """The machines' private network, where they take .11, .12 and so on. It cannot change."""
+    box: Annotated[str, matching(r"[\w./-]+", "a box such as debian/bookworm64")] | None = None
+    """For VirtualBox and libvirt. Default: debian/bookworm64."""
+    image: Annotated[str, matching(r"[\w./:@-]+", "an image such as debian:12")] | None = None
+    """For Docker: a Debian or Ubuntu image to build on. Default: debian:bookworm."""
+    cpus: Annotated[int, Field(ge=1)] | None = None
+    """Of each VM. Default 1."""
+    memory: Annotated[int, Field(ge=640, le=1 << 20)] | None = None
+    """Of each VM, in MiB. Default 1024."""
