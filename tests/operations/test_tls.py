@@ -39,8 +39,10 @@ def test_turning_tls_on_keeps_the_data_and_leaves_only_epmd_in_the_clear(cluster
         (broker,) = processes.of_node(deployment.blueprint.id, node.name)
         listening = [c.laddr for c in broker.net_connections() if c.status == psutil.CONN_LISTEN]
         assert {address.port for address in listening} == set(node.ports.values())
-        for address in listening:
-            assert ssl.get_server_certificate(tuple(address)).startswith("-----BEGIN")
+        assert set(node.ports) == {"amqp", "management", "prometheus", "distribution"}
+        with pytest.raises(ssl.SSLError, match="alert"):  # it wants a certificate from the CA
+            ssl.get_server_certificate(deployment.host(node).reach("distribution"))
+    assert all(pem.startswith("-----BEGIN") for pem in served_certificates(deployment))
 
 
 def test_certificates_near_expiry_are_renewed_with_no_restart(cluster):
