@@ -24,9 +24,14 @@ _DEPARTING = ("departing", "departing_balancers")
 _MOST_LINES = 200
 
 
+def _is_unknown(value: object) -> bool:
+    """Some releases of the SDK hand providers an object, and others a marker text."""
+    return value == UNKNOWN or pulumi.contains_unknowns(value)
+
+
 class PreflightProvider(Provider):
     def check(self, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.CheckResult:
-        if news["spec"] == UNKNOWN:
+        if _is_unknown(news["spec"]):
             log.info("the hosts are not known yet; they are checked during `up`")
             return dynamic.CheckResult(dict.fromkeys(_KEPT, UNKNOWN), [])
         try:
@@ -41,6 +46,8 @@ class PreflightProvider(Provider):
             return dynamic.CheckResult({}, [dynamic.CheckFailure("", "\n".join(["", *reasons]))])
 
     def diff(self, _id: str, olds: dict[str, Any], news: dict[str, Any]) -> dynamic.DiffResult:
+        if _is_unknown(news["blueprint"]):
+            return dynamic.DiffResult(changes=True)
         changed = any(olds[key] != news[key] for key in ("epochs", "order"))
         changed = changed or not _same_but_for_departed(olds["blueprint"], news["blueprint"])
         return dynamic.DiffResult(changes=changed or bool(olds.get("drift")))
