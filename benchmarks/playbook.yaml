@@ -7,6 +7,8 @@
     community.rabbitmq.rabbitmq_exchange: &api
       login_host: 127.0.0.1
       login_port: "{{ nodes[0].management }}"
+      login_user: admin
+      login_password: benchmark
       vhost: shop
     community.rabbitmq.rabbitmq_queue: *api
     community.rabbitmq.rabbitmq_binding: *api
@@ -40,14 +42,17 @@
         node: "{{ nodes[0].name }}"
     - name: Make the users
       community.rabbitmq.rabbitmq_user:
-        user: "{{ item }}"
+        user: "{{ item.name }}"
+        tags: "{{ item.tags }}"
         password: benchmark
         vhost: shop
-        configure_priv: ^$
+        configure_priv: "{{ item.configure }}"
         read_priv: .*
         write_priv: .*
         node: "{{ nodes[0].name }}"
-      loop: [orders, billing]
+      loop:
+        - {name: admin, tags: administrator, configure: .*}
+        - {name: orders, tags: "", configure: ^$}
     - name: Set the policy
       community.rabbitmq.rabbitmq_policy:
         name: bounded

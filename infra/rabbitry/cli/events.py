@@ -47,7 +47,8 @@ def _is_complaint(text: str) -> bool:
 def _texts(event: dict[str, Any]) -> list[str]:
     if step := event.get("resourcePreEvent", {}).get("metadata"):
         is_foreign = not step["type"].startswith(("pulumi:", "pulumi-python:", "rabbitry:"))
-        if is_foreign and step["op"] in _SIGNS:
+        # An image is only pinned: it stays on the engine.
+        if is_foreign and step["op"] in _SIGNS and not step["type"].endswith("RemoteImage"):
             kind, name = step["type"].rpartition(":")[2], step["urn"].rpartition("::")[2]
             return [f"{_SIGNS[step['op']]} {kind.lower()} {name}: {step['op']}"]
     diagnostic = event.get("diagnosticEvent")
