@@ -47,6 +47,8 @@ def test_stacks_started_at_the_same_moment_stay_apart(tmp_path):
 def test_a_first_up_of_3_13_that_is_killed_halfway_is_finished_by_the_next(stack):
     stack.edit(version="3.13")
     kill_up_at(stack, "starting node2")
+    # The worst moment for the kill: in the middle of a write by the backend.
+    next(stack.folder.glob(".rabbitry/state/.pulumi/stacks/*/dev.json.attrs")).write_text("")
     assert "the last run was killed" in stack.up().stderr
     deployment = stack.deployment()
     assert_whole(deployment)

@@ -53,6 +53,11 @@ class Engine:
         """What the plain CLI needs in order to drive this stack."""
         return self.workspace.prepare(self.setting) | {"PULUMI_PYTHON_CMD": sys.executable}
 
+    @property
+    def _stored_at(self) -> tuple[str, str, str]:
+        backend = self.variables.get("PULUMI_BACKEND_URL") or ""
+        return backend, self.setting.project, self.workspace.stack
+
     def _environment(self) -> dict[str, str]:
         merged = {"PULUMI_SKIP_UPDATE_CHECK": "true"} | os.environ | self.variables
         return {name: value for name, value in merged.items() if value is not None}
@@ -62,6 +67,7 @@ class Engine:
         self, arguments: Sequence[str], extra: Mapping[str, str], stdout: int | None = None
     ) -> Iterator["subprocess.Popen[bytes]"]:
         """Ctrl-C is left to the engine, which saves its state before it ends."""
+        locks.mend_checkpoint(*self._stored_at)
         environment = self._environment() | dict(extra)
         folder = self.workspace.project_folder
         command = [str(self.program), *arguments]
@@ -74,6 +80,7 @@ class Engine:
                 signal.signal(signal.SIGINT, previous)
 
     def ask(self, *arguments: str) -> str:
+        locks.mend_checkpoint(*self._stored_at)
         environment = self._environment()
         done = subprocess.run(
             [self.program, *arguments, "--stack", self.workspace.stack, "--non-interactive"],
@@ -121,8 +128,7 @@ class Engine:
         return report | {"changes": changes}
 
     def _recover_from_a_killed_run(self) -> None:
-        backend = self.variables["PULUMI_BACKEND_URL"] or ""
-        if locks.clear_dead(backend, self.setting.project, self.workspace.stack):
+        if locks.clear_dead(*self._stored_at):
             log.info("the last run was killed; clearing its lock")
             self.ask("refresh", "--clear-pending-creates", "--yes", "--skip-preview")
 

@@ -1,4 +1,4 @@
-"""Clearing the lock that a killed run leaves on a file backend."""
+"""Clearing what a killed run leaves on a file backend."""
 
 import json
 import socket
@@ -11,13 +11,25 @@ import psutil
 _SECONDS_FOR_A_RUN_TO_END = 5
 
 
+def _files(backend: str, pattern: str) -> list[Path]:
+    if not backend.startswith("file://"):
+        return []
+    root = Path(unquote(backend.removeprefix("file://").partition("?")[0])).expanduser()
+    return list(root.glob(f".pulumi/{pattern}"))
+
+
+def mend_checkpoint(backend: str, project: str, stack: str) -> None:
+    """Pulumi cannot read it while the attributes beside it, written in place, are empty."""
+    for attributes in _files(backend, f"stacks/{project}/{stack}.*.attrs"):
+        with suppress(FileNotFoundError):
+            if attributes.stat().st_size == 0:
+                attributes.unlink()
+
+
 def clear_dead(backend: str, project: str, stack: str) -> bool:
     """Whether there was a lock whose process, on this machine, has ended."""
-    if not backend.startswith("file://"):
-        return False
-    root = Path(unquote(backend.removeprefix("file://").partition("?")[0])).expanduser()
     cleared = False
-    for lock in root.glob(f".pulumi/locks/*/{project}/{stack}/*.json"):
+    for lock in _files(backend, f"locks/*/{project}/{stack}/*.json"):
         with suppress(FileNotFoundError):
             holder = json.loads(lock.read_text())
             if holder["hostname"] == socket.gethostname() and _has_ended(holder["pid"]):

@@ -10,6 +10,8 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
     PlainSerializer,
     ValidationInfo,
     WithJsonSchema,
@@ -75,7 +77,16 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-OneOrMany = Annotated[list[Item], BeforeValidator(_as_list)]
+def _list_or_item(schema: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+    listed = handler(schema)
+    return {"anyOf": [listed, listed["items"]]}
+
+
+OneOrMany = Annotated[
+    list[Item],
+    BeforeValidator(_as_list),
+    GetPydanticSchema(get_pydantic_json_schema=_list_or_item),
+]
 """A list, where a single text may stand without brackets."""
 
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
