@@ -158,7 +158,9 @@ def test_a_missing_extra_says_what_to_install(module):
         "import rabbitry.resources.docker"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert complaint(done).endswith("the docker target needs: pip install 'rabbitry[docker]'")
+    assert complaint(done).endswith(
+        "the docker target needs an extra: pip install '/path/to/rabbitry[docker]'"
+    )
 
 
 def test_a_missing_plugin_says_how_to_get_it_and_is_not_fetched_for_others(stack, monkeypatch):

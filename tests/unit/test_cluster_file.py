@@ -60,6 +60,11 @@ def test_unquoted_text_keeps_its_spelling(check):
     assert check("name: a\nbroker: {consumer_timeout: off}").spec.consumer_timeout == "off"
 
 
+def test_a_conf_value_may_hold_any_text_but_control_characters(check):
+    text = "a\xa0b \U0001f469\u200d\U0001f4bb"
+    assert check(f"name: a\nbroker: {{conf: {{k: {text}}}}}").spec.broker.conf == {"k": text}
+
+
 def test_all_faults_come_at_once_with_line_and_nearest_name(check):
     content = """name: shop
 version: 4.7
@@ -91,6 +96,7 @@ broker:
         ("name: a\nname: b\n", ":2: name: already given on line 1"),
         ("name: a\nbroker:\n\tstats: none\n", "not tabs"),
         ("name: a\n---\nname: b\n", "several YAML documents"),
+        ("name:\xa0a\nnodes: 3\n", "no-break space"),
         ("name: *x\n", "needs quotes"),
         ("name: caf\xe9\n".encode("latin-1"), "not UTF-8"),
         ("a: " + "[" * 100_000, "nested deeper than the limit|maximum nesting depth"),
@@ -104,7 +110,7 @@ broker:
             "aliases expand past the limit",
         ),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_unreadable_yaml_is_refused_with_the_cause(check, content, message):
     with pytest.raises(BadInput, match=message):

@@ -1,5 +1,6 @@
 """The `rabbitry` command. Commands import what they need when they run, to keep --help quick."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -14,6 +15,8 @@ def main() -> None:
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     app.registered_commands.sort(key=lambda c: c.name or getattr(c.callback, "__name__", ""))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     show_progress(sys.stderr)
     try:
         app()

@@ -9,7 +9,7 @@ from rabbitry.concurrency import in_parallel
 from rabbitry.plan import tls_files
 from rabbitry.plan.blueprint import Blueprint, Login, Node
 from rabbitry.plan.node_files import LISTENING
-from rabbitry.spec.cluster import OPERATOR_USERNAME
+from rabbitry.spec.names import OPERATOR_USERNAME
 from rabbitry.targets import target_of
 from rabbitry.targets.host import Host, Observation
 

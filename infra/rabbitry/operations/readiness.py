@@ -12,7 +12,7 @@ from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import view_from
 from rabbitry.plan.blueprint import Node
 from rabbitry.progress import log
-from rabbitry.spec.cluster import OPERATOR_USERNAME
+from rabbitry.spec.names import OPERATOR_USERNAME
 
 _SECONDS_BETWEEN_LIFE_CHECKS = 1
 _TIME_AND_PID = re.compile(r"^\S+ \S+ (\[\w+\]) <[0-9.]+>", re.MULTILINE)

@@ -9,7 +9,8 @@ from rabbitry.plan.topology import names, policies
 from rabbitry.plan.topology.objects import BUILT_IN_EXCHANGES, Body, Key, ends_of
 from rabbitry.progress import some_of
 from rabbitry.spec.base import format_duration
-from rabbitry.spec.cluster import OPERATOR_USERNAME, ClusterSpec
+from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.spec.names import OPERATOR_USERNAME
 from rabbitry.spec.topology import Vhost
 
 _SHAPES = {"exchange": '{{{{"{}"}}}}', "queue": '[("{}")]', "user": '(["{}"])'}

@@ -12,6 +12,7 @@ import jinja2
 from rabbitry.errors import BadInput, Fault
 from rabbitry.plan import erlang_terms, settings, tls_files
 from rabbitry.plan.blueprint import Blueprint, Node
+from rabbitry.spec.broker import CONTROL_CHARACTER
 
 CONF = "rabbitmq.conf"
 ADVANCED = "advanced.config"
@@ -23,7 +24,7 @@ LISTENING = "ports.json"
 
 def _conf_value(value: object) -> str:
     text = str(value)
-    if not text.isprintable():
+    if CONTROL_CHARACTER.search(text):
         raise ValueError("a rabbitmq.conf value cannot hold a line break")
     return f"'{text}'" if "#" in text else text
 

@@ -6,7 +6,8 @@ from typing import Any
 from rabbitry.plan import tls_files, topology
 from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.plan.listeners import LISTENERS, default_ports
-from rabbitry.spec.cluster import OPERATOR_USERNAME, ClusterSpec
+from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.spec.names import OPERATOR_USERNAME
 
 PEER_KEY = "cluster_formation.classic_config.nodes"
 MEMORY_SHARE_KEY = "vm_memory_high_watermark.relative"

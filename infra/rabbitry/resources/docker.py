@@ -25,7 +25,9 @@ from rabbitry.targets.docker.host import DockerHost, engine_of
 try:
     import pulumi_docker as docker
 except ModuleNotFoundError:
-    raise RabbitryError("the docker target needs: pip install 'rabbitry[docker]'") from None
+    raise RabbitryError(
+        "the docker target needs an extra: pip install '/path/to/rabbitry[docker]'"
+    ) from None
 
 _SECONDS_TO_STOP = 120
 _MEBIBYTE = 1024**2

@@ -21,6 +21,8 @@ from rabbitry.spec.base import (
     parse_duration,
 )
 
+CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+
 Stats = Literal["none", "basic", "detailed"]
 
 
@@ -55,12 +57,12 @@ def _conf_key(key: str) -> str:
 def _conf_value(value: Any) -> str:
     if isinstance(value, bool) or (isinstance(value, Unquoted) and value in ("True", "False")):
         return str(value).lower()
-    if not isinstance(value, str | int | float):
+    if isinstance(value, dict | list):
         raise ValueError("needs one value; write nested keys with dots, as in log.file.level")
-    text = str(value).strip(" ")
+    text = "" if value is None else str(value).strip(" ")
     if not text:
         raise ValueError("rabbitmq.conf has no empty values")
-    if not text.isprintable():
+    if CONTROL_CHARACTER.search(text):
         raise ValueError("a rabbitmq.conf value cannot hold a line break or control character")
     if "$(" in text:
         raise ValueError("the broker would read $( as a variable; set this under `advanced`")

@@ -11,7 +11,6 @@ from rabbitry.spec.balancer import BalancerSwitch
 from rabbitry.spec.base import Duration, Model, Password, Port, absolute_path
 from rabbitry.spec.broker import Broker, Stats
 from rabbitry.spec.docker import DockerSpec
-from rabbitry.spec.names import OPERATOR_USERNAME as OPERATOR_USERNAME
 from rabbitry.spec.names import AccountName
 from rabbitry.spec.profiles import PROFILES, ProfileName
 from rabbitry.spec.rules import Silence

@@ -15,6 +15,10 @@ MOST_VALUES_FROM_ALIASES = 2_000_000
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _NO_KEY = object()
+_UNSEEN = {
+    b"\t": " (indent with spaces, not tabs)",
+    "\N{NO-BREAK SPACE}".encode(): " (a no-break space here only looks like a space)",
+}
 
 
 @dataclass
@@ -106,13 +110,15 @@ class _Reader:
         self._duplicates: list[Fault] = []
 
     def read(self) -> Any:
+        content = read_bounded(self.file)
         try:
-            for event in yaml.parse(read_bounded(self.file), Loader=yaml.CSafeLoader):
+            for event in yaml.parse(content, Loader=yaml.CSafeLoader):
                 self._take(event)
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            tab = " (indent with spaces, not tabs)" if "start any token" in str(error) else ""
-            raise self._refusal(line, f"not valid YAML: {error.problem}{tab}") from None
+            near = b"\n".join(content.split(b"\n")[max(line - 2, 0) : line])
+            hint = "".join(text for mark, text in _UNSEEN.items() if mark in near)
+            raise self._refusal(line, f"not valid YAML: {error.problem}{hint}") from None
         except yaml.reader.ReaderError as error:
             raise BadInput(f"{self.file} is not UTF-8 text: {error.reason}") from None
         if self._duplicates:

@@ -124,10 +124,6 @@ class Version:
         return self.numbers >= (4, 0)
 
     @property
-    def has_quorum_priorities(self) -> bool:
-        return self.numbers >= (4, 0)
-
-    @property
     def has_anonymous_login(self) -> bool:
         return self.numbers >= (4, 0)
 

@@ -8,7 +8,8 @@ from rabbitry.plan.topology.messaging import VhostBuilder
 from rabbitry.plan.topology.objects import Body, Key, Topology, binding_body
 from rabbitry.spec.access import Service, User, UserLimits
 from rabbitry.spec.base import Model
-from rabbitry.spec.cluster import OPERATOR_USERNAME, ClusterSpec
+from rabbitry.spec.cluster import ClusterSpec
+from rabbitry.spec.names import OPERATOR_USERNAME
 from rabbitry.spec.topology import Vhost
 
 HASHING = "rabbit_password_hashing_"

@@ -6,8 +6,9 @@ from typing import Any
 from rabbitry.errors import Fault, KeyPath
 from rabbitry.plan.topology import exports, names
 from rabbitry.plan.topology.objects import Body, Topology, key_of
-from rabbitry.spec.cluster import OPERATOR_USERNAME, ClusterSpec
+from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.definitions import DefinitionsFile
+from rabbitry.spec.names import OPERATOR_USERNAME
 
 _FIELD_TYPES: dict[str, type] = {
     **dict.fromkeys(("name", "vhost", "user", "exchange", "component", "type", "pattern"), str),

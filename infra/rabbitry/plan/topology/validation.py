@@ -18,9 +18,9 @@ from rabbitry.plan.topology.objects import (
     vhost_key,
 )
 from rabbitry.plan.topology.plugins import EXCHANGE_PLUGINS
-from rabbitry.spec.cluster import OPERATOR_USERNAME, ClusterSpec
+from rabbitry.spec.cluster import ClusterSpec
 from rabbitry.spec.messaging import ApplyTo, Queue, QueueType
-from rabbitry.spec.names import checked_name, compiled
+from rabbitry.spec.names import OPERATOR_USERNAME, checked_name, compiled
 from rabbitry.spec.versions import Version
 
 _NO_MIRRORING = (

@@ -15,7 +15,9 @@ try:
     from docker.errors import APIError, DockerException, NotFound
     from docker.utils import kwargs_from_env
 except ModuleNotFoundError:
-    raise RabbitryError("the docker target needs: pip install 'rabbitry[docker]'") from None
+    raise RabbitryError(
+        "the docker target needs an extra: pip install '/path/to/rabbitry[docker]'"
+    ) from None
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 
