@@ -167,7 +167,8 @@ def test_a_host_leaves_the_middle_of_the_list_and_restarts_no_other(stack, hosts
 
 
 def test_a_host_that_is_gone_blocks_neither_its_removal_nor_later_runs(stack, hosts, machines):
-    machines[2].power_off()
+    # Closed ports, since a host that is off costs each look at it a time-out.
+    machines[2].sh("systemctl stop rabbitmq-server ssh")
     assert "mq3: cannot reach deploy@mq3:22" in stack.up(1).stderr
     stack.up(target={"kind": "ssh", "hosts": [hosts[0], "mq4"]})
     assert_whole_with_its_messages(stack)

@@ -3,7 +3,8 @@
 import time
 from dataclasses import dataclass
 
-from rabbitry.targets.ssh.shell import Shell, fields, script
+from rabbitry.targets.ssh.printed import fields
+from rabbitry.targets.ssh.shell import Shell, script
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from rabbitry.progress import log
 from rabbitry.targets.host import Host, Observation
 from rabbitry.targets.ssh.failures import NoAnswer, SshError
 from rabbitry.targets.ssh.installer import Installer, Release
-from rabbitry.targets.ssh.shell import Shell, archive, fields, script
+from rabbitry.targets.ssh.printed import fields
+from rabbitry.targets.ssh.shell import Shell, archive, script
 
 LOGS = "/var/log/rabbitry"
 _TIMED_OUT = 124

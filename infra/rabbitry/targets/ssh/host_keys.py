@@ -41,7 +41,7 @@ def entries(trust: Trust) -> Iterator[Entry]:
         yield Entry("", given[1], given[2], None)
         return
     for file in (*trust.user_files, *trust.system_files):
-        text = file.read_text(errors="replace") if file.is_file() else ""
+        text = file.read_text("utf-8-sig", "replace") if file.is_file() else ""
         for marker, names, kind, key in _ENTRY.findall(text):
             if _covers(names, trust.name):
                 yield Entry(marker, kind, key, file)

@@ -18,7 +18,8 @@ from rabbitry.targets.ssh.failures import NoAnswer
 from rabbitry.targets.ssh.host import RemoteHost, files_in
 from rabbitry.targets.ssh.installer import Installer
 from rabbitry.targets.ssh.packages import Packages
-from rabbitry.targets.ssh.shell import Shell, fields, script
+from rabbitry.targets.ssh.printed import fields
+from rabbitry.targets.ssh.shell import Shell, script
 
 # The broker rotates its log itself, so a host needs no logrotate.
 _LOG_ROTATION = {"log.file.rotation.size": str(50 * 1000**2), "log.file.rotation.count": "10"}

@@ -6,7 +6,6 @@ import pwd
 import re
 import shutil
 import subprocess
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,6 +13,7 @@ from pathlib import Path
 
 from rabbitry.spec.ssh import SshAccess, SshLogin, destination_keys
 from rabbitry.targets.ssh.failures import Denied
+from rabbitry.targets.ssh.printed import fields
 
 _MOST_HOPS = 8
 _CONNECT_SECONDS = 10
@@ -130,7 +130,7 @@ def _configured(
     """By lower-case key. OpenSSH itself reads its config, so Include and Match mean the same."""
     if not shutil.which("ssh"):
         given = f"hostname {host}\nuser {user or getpass.getuser()}\nport {port or 22}\n"
-        return _by_key(given + _WITHOUT_OPENSSH)
+        return fields(given + _WITHOUT_OPENSSH, " ")
     # OpenSSH takes `~` from the account, and rabbitry takes it from HOME.
     account_home = Path(pwd.getpwuid(os.getuid()).pw_dir)
     if not file and home != account_home:
@@ -145,12 +145,4 @@ def _configured(
     )
     if done.returncode != 0:
         raise Denied(f"the SSH config cannot be used: {' '.join(done.stderr.split())}")
-    return _by_key(done.stdout.replace(f" {account_home}/.ssh/", f" {home}/.ssh/"))
-
-
-def _by_key(text: str) -> dict[str, list[str]]:
-    values = defaultdict(list)
-    for line in text.splitlines():
-        key, _, value = line.partition(" ")
-        values[key].append(value)
-    return values
+    return fields(done.stdout.replace(f" {account_home}/.ssh/", f" {home}/.ssh/"), " ")

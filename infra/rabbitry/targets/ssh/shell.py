@@ -5,7 +5,6 @@ import io
 import shlex
 import tarfile
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
@@ -171,12 +170,3 @@ def _no_root(connection: Connection, done: Completed) -> Denied:
         f"{connection.route} cannot become root ({said}); "
         "give that user sudo, with no password or with the one in target.sudo_password"
     )
-
-
-def fields(printed: str) -> defaultdict[str, list[str]]:
-    """A script's key=value lines."""
-    found = defaultdict(list)
-    for line in printed.splitlines():
-        key, _, value = line.partition("=")
-        found[key].append(value)
-    return found

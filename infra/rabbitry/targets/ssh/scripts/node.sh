@@ -59,7 +59,7 @@ set_up() {
       --shell /usr/sbin/nologin rabbitmq
   chmod a+x "$DATA_DIR"
   for folder in "$home" "$data" "$LOGS"; do
-    mkdir -p -m 700 "$folder"
+    [ -d "$folder" ] || mkdir -m 700 "$folder"
     # A disk that comes from another machine has that machine's user ids.
     [ "$(stat -c %U "$folder")" = rabbitmq ] || chown -hR rabbitmq:rabbitmq "$folder"
   done
