@@ -27,8 +27,10 @@ def queue_names(count: int) -> list[str]:
 
 
 def shop(count: int, queue_type: str = "quorum") -> dict[str, Any]:
+    """The playbook bounds its quorum queues by a policy; the peers for classic ones set none."""
+    bound = {"max_length": 100000} if queue_type == "quorum" else {}
     queues = {
-        name: {"type": queue_type, "bind": {"orders.v1": [f"orders.{name}"]}, "max_length": 100000}
+        name: {"type": queue_type, "bind": {"orders.v1": [f"orders.{name}"]}, **bound}
         for name in queue_names(count)
     }
     services = {"orders": {"publishes": ["orders"]}, "billing": {}}

@@ -3,6 +3,7 @@
 import base64
 import json
 import re
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -76,11 +77,12 @@ def _text(script: str) -> str:
 
 def _program(script: str, data: object) -> str:
     # Data travels as base64 on stdin: no text can become code, or show among process arguments.
+    # It is compressed because the CLI takes seconds to read a megabyte.
     body = _text(script)
-    encoded = base64.b64encode(json.dumps(data).encode()).decode()
+    encoded = base64.b64encode(zlib.compress(json.dumps(data).encode())).decode()
     code = " ".join(line for line in body.splitlines() if not line.lstrip().startswith("%"))
     return (
-        f'Input = rabbit_json:decode(base64:decode("{encoded}")), '
+        f'Input = rabbit_json:decode(zlib:uncompress(base64:decode("{encoded}"))), '
         f"Json = iolist_to_binary(rabbit_json:encode(begin {code} end)), "
         f'list_to_binary(["{_ANSWER}", base64:encode(Json), "$"]).\n'
     )

@@ -8,10 +8,12 @@ from importlib import import_module
 from rabbitry.cli import commands
 from rabbitry.cli.app import app
 from rabbitry.errors import RabbitryError
+from rabbitry.garbage import collect_rarely
 from rabbitry.progress import show_progress
 
 
 def main() -> None:
+    collect_rarely()
     for module in pkgutil.iter_modules(commands.__path__):
         import_module(f"{commands.__name__}.{module.name}")
     app.registered_commands.sort(key=lambda c: c.name or getattr(c.callback, "__name__", ""))

@@ -6,11 +6,13 @@ from pathlib import Path
 import pulumi
 
 from rabbitry.errors import BadInput, RabbitryError
+from rabbitry.garbage import collect_rarely
 from rabbitry.resources.cluster import Cluster, refusal
 from rabbitry.spec.source import Source
 
 
 def run() -> None:
+    collect_rarely()
     try:
         source = _source()
     except RabbitryError as error:

@@ -10,6 +10,7 @@ import psutil
 from pulumi import dynamic
 
 from rabbitry import handover
+from rabbitry.garbage import collect_rarely
 from rabbitry.progress import show_progress
 
 
@@ -25,6 +26,7 @@ class Provider(dynamic.ResourceProvider):
 @cache
 def _set_up_process() -> None:
     sys.tracebacklimit = 0
+    collect_rarely()
     show_progress(sys.stdout)
     owners = [parent for parent in psutil.Process().parents() if parent.name() == "pulumi"][:1]
     if command := handover.command_pid():
