@@ -9,6 +9,7 @@ from rabbitry.spec.cluster import ClusterSpec
 _INTRODUCTION = """# Cluster file reference
 
 Every key, generated from the models. [The cluster file](cluster-file.md) explains how to use them.
+A single text may stand for a list of one.
 """
 
 
@@ -17,7 +18,10 @@ def _kind(schema: dict[str, Any]) -> str:
         name = reference.rpartition("/")[2]
         return f"[{name}](#{name.lower()})"
     if options := schema.get("anyOf") or schema.get("oneOf"):
-        kinds = (_kind(option) for option in options if option.get("type") != "null")
+        # One value may stand for a list of it, which the introduction says once.
+        items = [option["items"] for option in options if "items" in option]
+        shown = [each for each in options if each.get("type") != "null" and each not in items]
+        kinds = (_kind(option) for option in shown)
         return " or ".join(dict.fromkeys(kinds))
     if choices := schema.get("enum") or ("const" in schema and [schema["const"]]):
         return ", ".join(f"`{choice}`" for choice in choices)

@@ -111,9 +111,24 @@ def test_an_expired_message_is_requeued_and_limits_are_in_force(cluster):
 def test_the_timeout_can_be_off_and_a_template_can_add_to_the_files(cluster):
     (cluster.folder / "mine").mkdir()
     (cluster.folder / "mine/rabbitmq.conf.j2").write_text("{{ builtin }}\nheartbeat = 17\n")
-    cluster.up(broker={"consumer_timeout": "off"}, templates="mine")
+    quick_tick = {"rabbit": {"channel_tick_interval": 100}}
+    cluster.up(
+        broker={"consumer_timeout": "off", "advanced": quick_tick},
+        templates="mine",
+        vhosts={"/": {"queues": {"own.timeout": {"consumer_timeout": "1s"}}}},
+    )
     assert live(cluster, "consumer_timeout") == "{ok,undefined}"
     assert live(cluster, "heartbeat") == "{ok,17}"
+
+
+def test_a_queues_own_timeout_fires_while_the_brokers_is_off(cluster):
+    deployment = cluster.deployment()
+    messages.publish(deployment, "own.timeout", [b"held"])
+    with messages.connection(deployment) as connection:
+        channel = connection.channel()
+        channel.basic_consume("own.timeout", lambda *_: None)
+        messages.eventually(lambda: channel.is_closed)
+    assert messages.eventually(lambda: messages.take_all(deployment, "own.timeout")) == [b"held"]
 
 
 def test_up_revives_an_only_node_that_was_left_drained(cluster):

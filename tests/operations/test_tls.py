@@ -1,12 +1,14 @@
 """TLS on a real cluster: turning it on, renewing it, and client certificates."""
 
+import json
 import ssl
+import subprocess
 from dataclasses import replace
 
 import psutil
 import pytest
 
-from rabbitry.broker import amqp
+from rabbitry.broker import amqp, tools
 from rabbitry.targets.local import processes
 from tests.support import messages
 from tests.support.watching import broker_pids, under_load
@@ -45,6 +47,19 @@ def test_turning_tls_on_keeps_the_data_and_leaves_only_epmd_in_the_clear(cluster
     assert all(pem.startswith("-----BEGIN") for pem in served_certificates(deployment))
 
 
+def test_a_stream_replicates_between_nodes_that_speak_tls(cluster):
+    deployment = cluster.deployment()
+    messages.declare(deployment, "log", "stream")
+    messages.publish(deployment, "log", messages.numbered(10))
+    host = deployment.host(deployment.nodes[0])
+
+    def offsets():
+        said = tools.call(host, "rabbitmq-streams", "stream_status", "log", "--formatter", "json")
+        return [dict(member)["offset"] for member in json.loads(said)]
+
+    messages.eventually(lambda: offsets() == [9, 9, 9])
+
+
 def test_certificates_near_expiry_are_renewed_with_no_restart(cluster):
     deployment = cluster.deployment()
     pids, before, ca = (
@@ -70,3 +85,25 @@ def test_required_client_certificates_shut_out_clients_that_have_none(cluster):
     issued = (cluster.folder / cluster.run("certificate", "billing").stdout.strip()).read_text()
     with amqp.connect(replace(endpoint, key_pair=issued), "/", "test") as connection:
         assert connection.is_open
+
+
+_OWN_CHAIN = """
+new="openssl req -x509 -days 30 -nodes -newkey rsa:2048"
+$new -subj /CN=root -keyout root.key -out root.pem -addext keyUsage=keyCertSign
+$new -subj /CN=issuing -keyout issuing.key -out issuing.pem -CA root.pem -CAkey root.key \\
+  -addext keyUsage=keyCertSign
+$new -subj /CN=mq -keyout mq.key -out leaf.pem -CA issuing.pem -CAkey issuing.key \\
+  -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
+cat leaf.pem issuing.pem | sed 's/$/\\r/' > mq.pem
+"""
+
+
+def test_a_certificate_of_ones_own_serves_with_its_intermediate(cluster):
+    subprocess.run(["sh", "-ec", _OWN_CHAIN], cwd=cluster.folder, check=True, capture_output=True)
+    own = {"ca": "root.pem", "certificate": "mq.pem", "key": "mq.key"}
+    assert "has no chain" in cluster.up(status=2, tls=own | {"certificate": "leaf.pem"}).stderr
+    assert "needs a full stop" in cluster.up(tls=own).stdout
+    assert cluster.outputs()["ca"] == (cluster.folder / "root.pem").read_text()
+    leaf = (cluster.folder / "leaf.pem").read_text()
+    assert set(served_certificates(cluster.deployment())) == {leaf}
+    assert "Nothing to change." in cluster.up().stdout

@@ -95,7 +95,7 @@ class ClusterSpec(TopologySpec):
     ports: Ports = Field(default_factory=Ports)
     """Where clients connect."""
     admin: Admin = Field(default_factory=Admin)
-    """The administrator's login."""
+    """The administrator's user name and password."""
     broker: Broker = Field(default_factory=Broker)
     """Settings of every node."""
     tls: TlsSwitch | None = None
