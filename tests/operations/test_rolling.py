@@ -1,6 +1,7 @@
 """Rolls that go wrong, rolls on demand, and nodes held out of service."""
 
 import random
+from contextlib import contextmanager
 
 import pytest
 
@@ -19,6 +20,14 @@ def cluster(module_stack):
     return module_stack
 
 
+@contextmanager
+def one_replica_stopped(deployment, queue):
+    third, member = deployment.host(deployment.nodes[2]), f"{{'%2F_{queue}', node()}}"
+    tools.call(third, "rabbitmqctl", "eval", f"ra:stop_server(quorum_queues, {member}).")
+    yield
+    tools.call(third, "rabbitmqctl", "eval", f"ra:restart_server(quorum_queues, {member}).")
+
+
 def test_flags_are_held_back_on_request_after_an_upgrade_from_4_1(cluster):
     def is_enabled():
         flags = cluster.deployment().api().get("feature-flags")
@@ -28,7 +37,14 @@ def test_flags_are_held_back_on_request_after_an_upgrade_from_4_1(cluster):
         cluster.up(version="4.2.5", feature_flags="hold")
     assert cluster.outputs()["version"] == "4.2.5"
     assert not is_enabled()
-    assert "stopping" not in cluster.up(feature_flags=None).stdout
+
+    # With the flags on, a queue that has not taken up the new release would discard publishes.
+    messages.declare(cluster.deployment(), "behind")
+    with one_replica_stopped(cluster.deployment(), "behind"):
+        refusal = cluster.up(status=1, feature_flags=None, patience="10s").stderr
+    assert "yet to move to the new release: //behind" in refusal
+    assert not is_enabled()
+    assert "stopping" not in cluster.up(patience=None).stdout
     assert is_enabled()
 
 
@@ -82,15 +98,24 @@ def test_the_wait_for_a_quorum_is_bounded_and_names_the_queue(cluster):
     cluster.up(patience="15s")
     deployment = cluster.deployment()
     messages.declare(deployment, "fragile")
-    third = deployment.host(deployment.nodes[2])
-    member = "{'%2F_fragile', node()}"
-    tools.call(third, "rabbitmqctl", "eval", f"ra:stop_server(quorum_queues, {member}).")
     before = broker_pids(deployment)
-    refusal = cluster.run("restart", "1", "--yes", status=1).stderr
+    with one_replica_stopped(deployment, "fragile"):
+        refusal = cluster.run("restart", "1", "--yes", status=1).stderr
     assert "gave up after 15 s: without node1 these have no quorum: //fragile" in refusal
     assert broker_pids(deployment) == before
-    tools.call(third, "rabbitmqctl", "eval", f"ra:restart_server(quorum_queues, {member}).")
     cluster.up(patience=None)
+
+
+def test_nodes_whose_management_api_is_silent_are_not_taken_for_down(cluster):
+    deployment, settings = cluster.deployment(), cluster.spec.get("broker", {})
+    before = broker_pids(deployment)
+    for node in deployment.nodes:
+        tools.call(deployment.host(node), "rabbitmq-plugins", "disable", "rabbitmq_management")
+    failed = cluster.up(status=1, broker=settings | {"consumer_timeout": "4h"}, patience="5s")
+    assert "stopping" not in failed.stdout
+    cluster.up(broker=settings, patience=None)
+    assert_whole(deployment)
+    assert broker_pids(deployment) == before
 
 
 def test_restart_rolls_on_demand(cluster):

@@ -28,21 +28,23 @@ def converge(deployment: Deployment, node: Node) -> None:
     host, survey = deployment.host(node), Survey.take(deployment)
     seen = survey.seen[node.name]
     change = needed_change(deployment, node, seen)
-    serving = survey.is_serving(node)
     if survey.is_blank(node):
         rejoin.make_way(deployment, node, survey)
-    elif serving and not change.restart_reasons:
-        _change_live(host, change)
-        return
-    elif seen.running and not (change.restart_reasons or change.plugins or change.live_settings):
-        host.write_files(change.files)
-        # It is booting, which must not be disturbed, or else it was left frozen or half stopped.
-        host.freeze(False)
-        with suppress(RabbitryError):
-            tools.evaluate(host, "resume_app", seconds=20)
-        return
     elif seen.running:
-        take_down(deployment, node, survey)
+        if not survey.is_serving(node):
+            _wake(host)
+        # A silent management API is no proof that the node can go without its gate.
+        is_at_work = survey.is_serving(node) or _has_booted(host)
+        if is_at_work and not change.restart_reasons:
+            _change_live(host, change)
+            return
+        if is_at_work:
+            take_down(deployment, node, survey)
+        elif change.restart_reasons or change.plugins or change.live_settings:
+            _stop(host)
+        else:
+            host.write_files(change.files)  # it is booting, which must not be disturbed
+            return
     # Files that need a restart are written only while stopped, so they tell what is running.
     host.write_files(wanted_files(deployment, node))
     log.info("starting %s", node.label)
@@ -50,10 +52,27 @@ def converge(deployment: Deployment, node: Node) -> None:
 
 
 def take_down(deployment: Deployment, node: Node, survey: Survey) -> None:
-    if survey.is_serving(node):
-        gate.drain(deployment, node, survey)
-    log.info("stopping %s", node.label)
-    deployment.host(node).stop()
+    gate.drain(deployment, node, survey)
+    _stop(deployment.host(node))
+
+
+def _stop(host: Host) -> None:
+    log.info("stopping %s", host.node.label)
+    host.stop()
+
+
+def _wake(host: Host) -> None:
+    """Undo what a killed drill or roll, or a `stop_app`, may have left."""
+    host.freeze(False)
+    with suppress(RabbitryError):  # a VM that has only just started cannot be asked
+        tools.evaluate(host, "resume_app", seconds=20)
+
+
+def _has_booted(host: Host) -> bool:
+    try:
+        return bool(tools.evaluate(host, "has_booted", seconds=60))
+    except RabbitryError:
+        return False
 
 
 def _change_live(host: Host, change: NodeChange) -> None:
