@@ -25,8 +25,9 @@ def drain(deployment: Deployment, node: Node, survey: Survey) -> None:
         if peer != node and peer.name in survey.held:
             raise RabbitryError(refusal_for_held(peer))
     await_nodes(deployment, staying or [node])
+    left_drained = Survey.take(deployment).drained if survey.drained else frozenset()
     for peer in staying:
-        if peer != node and peer.name in survey.drained and survey.is_serving(peer):
+        if peer != node and peer.name in left_drained:
             revive(deployment, peer)
     request = {"check": len(members) >= SMALLEST_CLUSTER_WITHOUT_DOWNTIME}
 

@@ -6,6 +6,7 @@ from rabbitry.broker import tools
 from rabbitry.errors import RabbitryError
 from rabbitry.operations import gate, rejoin
 from rabbitry.operations.deployment import Deployment
+from rabbitry.operations.readiness import has_booted
 from rabbitry.operations.survey import Survey
 from rabbitry.plan import node_changes, node_files, tls_files
 from rabbitry.plan.blueprint import Node
@@ -34,7 +35,7 @@ def converge(deployment: Deployment, node: Node) -> None:
         if not survey.is_serving(node):
             _wake(host)
         # A silent management API is no proof that the node can go without its gate.
-        is_at_work = survey.is_serving(node) or _has_booted(host)
+        is_at_work = survey.is_serving(node) or has_booted(host)
         if is_at_work and not change.restart_reasons:
             _change_live(host, change)
             return
@@ -66,13 +67,6 @@ def _wake(host: Host) -> None:
     host.freeze(False)
     with suppress(RabbitryError):  # a VM that has only just started cannot be asked
         tools.evaluate(host, "resume_app", seconds=20)
-
-
-def _has_booted(host: Host) -> bool:
-    try:
-        return bool(tools.evaluate(host, "has_booted", seconds=60))
-    except RabbitryError:
-        return False
 
 
 def _change_live(host: Host, change: NodeChange) -> None:

@@ -13,6 +13,7 @@ from rabbitry.operations.survey import view_from
 from rabbitry.plan.blueprint import Node
 from rabbitry.progress import log
 from rabbitry.spec.names import OPERATOR_USERNAME
+from rabbitry.targets.host import Host
 
 _SECONDS_BETWEEN_LIFE_CHECKS = 1
 _TIME_AND_PID = re.compile(r"^\S+ \S+ (\[\w+\]) <[0-9.]+>", re.MULTILINE)
@@ -40,20 +41,30 @@ def _obstacle(deployment: Deployment, node: Node, peers: Sequence[Node]) -> str 
         # A drained 4.x node closes its management port too, so the others speak for it.
         others = (view_from(deployment, peer) for peer in peers if peer != node)
         is_drained = any(node.name in each.drained & each.running for each in others if each)
-        return None if is_drained else f"{node.label} does not answer yet"
+        # They also say so of one that was drained for a restart, until late in its boot.
+        if is_drained and has_booted(deployment.host(node)):
+            return None
+        return f"{node.label} does not answer yet"
     if view.is_locked:
         return _restore_login(deployment, node)
     if strangers := [peer.label for peer in peers if peer.name not in view.members]:
         return f"{node.label} is not in one cluster with {', '.join(strangers)}"
     if absent := [peer.label for peer in peers if peer.name not in view.running]:
         return f"{node.label} does not see {', '.join(absent)} running"
-    if node.name not in view.drained:
-        port = deployment.as_started(node).ports["amqp"]
-        try:
-            deployment.api(node).get(f"health/checks/port-listener/{port}", 15)
-        except (ApiError, Unreachable):
+    port = deployment.as_started(node).ports["amqp"]
+    try:
+        deployment.api(node).get(f"health/checks/port-listener/{port}", 15)
+    except (ApiError, Unreachable):
+        if not (node.name in view.drained and has_booted(deployment.host(node))):
             return f"{node.label} does not take AMQP connections yet"
     return None
+
+
+def has_booted(host: Host) -> bool:
+    try:
+        return bool(tools.evaluate(host, "has_booted", seconds=60))
+    except RabbitryError:
+        return False
 
 
 def _restore_login(deployment: Deployment, node: Node) -> str:
