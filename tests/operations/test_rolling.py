@@ -73,7 +73,8 @@ def test_a_killed_roll_with_new_ports_is_finished_by_the_next_up(cluster):
 
 def test_plugins_change_without_a_restart(cluster):
     before = broker_pids(cluster.deployment())
-    cluster.up(broker={"plugins": ["random_exchange"]})
+    with under_load(cluster):
+        cluster.up(broker={"plugins": ["random_exchange"]})
     deployment = cluster.deployment()
     for node in deployment.nodes:
         kinds = deployment.api(node).get("overview")["exchange_types"]

@@ -73,7 +73,8 @@ def test_restore_brings_back_what_a_backup_held(cluster):
     assert stat.S_IMODE((cluster.folder / saved).stat().st_mode) == 0o600
     cluster.run("rotate", "admin", "--yes")
     deployment.api().delete(route("queues", "shop", "by hand"))
-    assert "+ queue shop/by hand" in cluster.run("restore", saved, "--yes").stdout
+    with under_load(cluster):
+        assert "+ queue shop/by hand" in cluster.run("restore", saved, "--yes").stdout
     assert deployment.api().get(route("queues", "shop", "by hand"))["type"] == "quorum"
     assert can_log_in(cluster, cluster.outputs()["admin"])
     assert "Nothing to change." in cluster.up().stdout
@@ -82,8 +83,9 @@ def test_restore_brings_back_what_a_backup_held(cluster):
 def test_adopt_rebuilds_a_lost_stack_and_restarts_nothing(cluster):
     deployment, outputs = cluster.deployment(), cluster.outputs()
     pids = broker_pids(deployment)
-    shutil.rmtree(cluster.folder / ".rabbitry")
-    cluster.run("adopt", "--yes", "--id", deployment.blueprint.id)
+    with under_load(cluster):
+        shutil.rmtree(cluster.folder / ".rabbitry")
+        cluster.run("adopt", "--yes", "--id", deployment.blueprint.id)
     assert cluster.outputs() == outputs
     assert broker_pids(cluster.deployment()) == pids
     assert "Nothing to change." in cluster.up().stdout
