@@ -118,7 +118,8 @@ def files(folder: Path) -> None:
             if status != 0:
                 raise RuntimeError(f"{command} of {count} queues failed")
             note(f"{command}, {count:,} queues (s)", time.monotonic() - started)
-            if command == "check":
+            # A child starts with this process's peak, which would hide the smaller figure.
+            if command == "check" and count == 50_000:
                 note(f"check, {count:,} queues (MB)", usage.ru_maxrss / 1000)
 
 
