@@ -4,9 +4,12 @@ import os
 import socket
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+import paramiko
 import pytest
 
 from rabbitry.errors import RabbitryError
@@ -255,3 +258,22 @@ def test_files_that_arrive_in_part_replace_nothing(usual_key, door, address):
         with pytest.raises(RabbitryError):
             shell.run(put, {}, [whole[:length]])
     assert door.sh("cd /srv/files; ls -A; cat a b; stat -c ' %a' a") == "a\nb\noldold 600"
+
+
+def test_a_step_that_ends_while_it_is_fed_leaves_the_connection_whole(
+    usual_key, address, monkeypatch
+):
+    send = paramiko.Transport._send_user_message
+
+    def send_as_on_a_busy_machine(transport, message):
+        if threading.current_thread() is not transport:
+            time.sleep(0.1)
+        send(transport, message)
+
+    monkeypatch.setattr(paramiko.Transport, "_send_user_message", send_as_on_a_busy_machine)
+    connection = shell_to(f"keyed@{address}").connection
+    ports = {
+        connection.run("echo $SSH_CLIENT", stdin).stdout.split()[-2]
+        for stdin in ((), [b"unread"], ()) * 3
+    }
+    assert len(ports) == 1

@@ -19,6 +19,7 @@ from rabbitry.targets.ssh import host_keys
 from rabbitry.targets.ssh.failures import Denied, Impostor, NoAnswer, SshError
 from rabbitry.targets.ssh.login import log_in
 from rabbitry.targets.ssh.route import Route
+from rabbitry.targets.ssh.transport import PromptSocket, Transport
 
 CHUNK = 1 << 16
 _WINDOW = 1 << 24
@@ -36,27 +37,6 @@ logging.getLogger("paramiko").propagate = False
 
 class PortClosed(RabbitryError):
     """The host could not connect onwards."""
-
-
-class _Socket(socket.socket):
-    def recv(self, size: int, flags: int = 0) -> bytes:
-        data = super().recv(size, flags)
-        # Until a session starts, and so always on a jump host, sshd holds small packets back
-        # for an ACK. A delayed one costs 40 ms each time.
-        self.tune("TCP_QUICKACK", 1)
-        return data
-
-    def tune(self, option: str, value: int) -> None:
-        if hasattr(socket, option):
-            self.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
-
-
-class _Transport(paramiko.Transport):
-    host_key_algorithms: tuple[str, ...] = ()
-
-    @property
-    def preferred_keys(self) -> tuple[str, ...]:
-        return self.host_key_algorithms or tuple(super().preferred_keys)
 
 
 class Connection:
@@ -171,7 +151,7 @@ def connection_to(route: Route) -> Connection:
 
 
 def _connect(route: Route, jump: Connection | None) -> paramiko.Transport:
-    transport = _Transport(_dial(route, jump), default_window_size=_WINDOW)
+    transport = Transport(_dial(route, jump), default_window_size=_WINDOW)
     transport.banner_timeout = transport.handshake_timeout = _ANSWER_SECONDS
     options = transport.get_security_options()
     options.ciphers = sorted(options.ciphers, key=lambda name: name not in _FASTEST_CIPHERS)
@@ -209,7 +189,7 @@ def _dial(route: Route, jump: Connection | None) -> Any:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or error
         raise NoAnswer(f"cannot reach {route}: {cause}") from None
-    tuned = _Socket(fileno=plain.detach())
+    tuned = PromptSocket(fileno=plain.detach())
     tuned.tune("TCP_NODELAY", 1)
     tuned.tune("TCP_USER_TIMEOUT", 2 * _ANSWER_SECONDS * 1000)
     return tuned
