@@ -75,6 +75,9 @@ class BareCluster:
     def api(self, index: int = 0) -> Management:
         return Management(Endpoint(ports.LOOPBACK, self.management[index], "guest", "guest"))
 
+    def endpoint(self) -> Endpoint:
+        return Endpoint(ports.LOOPBACK, self.amqp[0], "guest", "guest")
+
     def boot(self) -> None:
         for index in range(len(self.names)):
             self._start(index)

@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import shutil
 import string
 import subprocess
 import sys
@@ -19,6 +18,14 @@ from rabbitry.cli.workspace import Workspace
 from rabbitry.operations.deployment import Deployment
 
 COMMAND = str(Path(sys.executable).with_name("rabbitry"))
+_LIBRARY_PROGRAM = """\
+from pathlib import Path
+
+import pulumi
+import rabbitry
+
+pulumi.export("services", rabbitry.Cluster("mq", Path("../cluster.yaml")).services)
+"""
 
 
 def queue_names(count: int) -> list[str]:
@@ -57,9 +64,9 @@ class Folder:
         spec = {"name": "bench", "version": VERSION} | keys
         (self.path / "cluster.yaml").write_text(yaml.dump(spec, Dumper=yaml.CSafeDumper))
 
-    def run(self, *arguments: str) -> str:
+    def run(self, *arguments: str, statuses: tuple[int, ...] = (0,)) -> str:
         done = subprocess.run([COMMAND, *arguments], cwd=self.path, capture_output=True, text=True)
-        if done.returncode != 0:
+        if done.returncode not in statuses:
             raise RuntimeError(done.stdout[-2000:] + done.stderr[-2000:])
         return done.stdout
 
@@ -76,26 +83,42 @@ class Folder:
 
 
 class PlainPulumi:
-    """The Pulumi CLI on a folder's stack, or on an empty program in the same setting."""
+    """The Pulumi CLI on a folder's stack, or on a program of its own in the same setting."""
 
-    def __init__(self, folder: Folder, *, empty: bool = False) -> None:
+    def __init__(self, folder: Folder) -> None:
         with chdir(folder.path):
             engine = Engine(Workspace("dev"))
             given = {name: value for name, value in engine.variables.items() if value}
         self._program = engine.program
         self._variables = os.environ | given | {"PULUMI_SKIP_UPDATE_CHECK": "true"}
         self._folder = engine.workspace.project_folder
-        if empty:
-            self._folder = folder.path / "empty"
-            shutil.rmtree(self._folder, ignore_errors=True)
-            self._folder.mkdir()
-            (self._folder / "Pulumi.yaml").write_text("name: empty\nruntime: python\n")
-            (self._folder / "__main__.py").write_text("import pulumi\n")
-            self._run("stack", "select", "--create")
-            self.up()
+
+    @classmethod
+    def on_empty_program(cls, folder: Folder) -> "PlainPulumi":
+        """It has been run once."""
+        pulumi = cls._on_program(folder, "empty", "import pulumi\n")
+        pulumi.up()
+        return pulumi
+
+    @classmethod
+    def on_library(cls, folder: Folder) -> "PlainPulumi":
+        return cls._on_program(folder, "library", _LIBRARY_PROGRAM)
+
+    @classmethod
+    def _on_program(cls, folder: Folder, name: str, text: str) -> "PlainPulumi":
+        pulumi = cls(folder)
+        pulumi._folder = folder.path / name
+        pulumi._folder.mkdir()
+        (pulumi._folder / "Pulumi.yaml").write_text(f"name: {name}\nruntime: python\n")
+        (pulumi._folder / "__main__.py").write_text(text)
+        pulumi._run("stack", "select", "--create")
+        return pulumi
 
     def up(self) -> None:
         self._run("up", "--yes", "--skip-preview")
+
+    def destroy(self) -> None:
+        self._run("destroy", "--yes", "--skip-preview")
 
     def _run(self, *arguments: str) -> None:
         command = [str(self._program), *arguments, "--stack", "dev"]

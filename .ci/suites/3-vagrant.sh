@@ -4,16 +4,9 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 make setup
-tests/hosts/engine.sh install
 command -v vagrant >/dev/null || {
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends vagrant
 }
-tests/hosts/ssh-downloads.sh
-engine=("rabbitry-vagrant-$$" "$(mktemp --directory /var/tmp/rabbitry-vagrant.XXXXXX)")
-trap 'tests/hosts/engine.sh stop "${engine[@]}"' EXIT
-tests/hosts/engine.sh start "${engine[@]}"
-tests/hosts/base-image.sh "${engine[@]}"
-
 (($#)) || set -- tests/vagrant
-tests/hosts/engine.sh run "${engine[@]}" .venv/bin/pytest "$@"
+exec tests/hosts/with-ssh-hosts.sh .venv/bin/pytest "$@"

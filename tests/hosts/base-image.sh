@@ -7,11 +7,12 @@
 #   docker run --detach --pull never --cap-add SYS_ADMIN --cgroupns private --tmpfs /run \
 #     --stop-signal SIGRTMIN+3 rabbitry-test/base
 # Each host makes its own machine id and SSH host keys when it first boots.
+# EXTRA_PACKAGES names more packages for it, with commas between them.
 set -euo pipefail
 
-packages=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps
+packages=systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps${EXTRA_PACKAGES:+,$EXTRA_PACKAGES}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/rabbitry-tests
-archive=$cache/base-$(sha256sum <"$0" | cut -c1-12).tar
+archive=$cache/${EXTRA_PACKAGES:+extended-}base-$(cat "$0" - <<<"$packages" | sha256sum | cut -c1-12).tar
 
 build_archive() {
   local keys=$cache/host-keys.conf
