@@ -74,6 +74,10 @@ def _time_all(label: str, folder: Path, keys: dict[str, Any]) -> None:
         vhost["queues"][queue]["max_length"] = 999
         stack.write(keys)
         run("up --yes", "up, one queue's setting")
+        for each in (each for v in keys["vhosts"].values() for each in v["queues"].values()):
+            each["max_length"] = 10**7 + each.get("max_length", 0)
+        stack.write(keys)
+        run("up --yes", "up, every queue's setting")
         run(f"replay {name}/{queue}")
         vhost["queues"][queue]["single_active_consumer"] = True
         stack.write(keys)

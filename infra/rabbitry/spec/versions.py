@@ -96,6 +96,11 @@ class Version:
         return self.numbers >= (3, 12)
 
     @property
+    def has_parameter_store(self) -> bool:
+        """Code in a node can store a policy without having it applied."""
+        return self.numbers >= (3, 12)
+
+    @property
     def has_deprecated_features(self) -> bool:
         """The API lists the deprecated features in use."""
         return self.numbers >= (3, 13)

@@ -10,6 +10,7 @@ from rabbitry.broker import amqp
 from rabbitry.broker.management import route
 from rabbitry.errors import RabbitryError
 from rabbitry.operations.topology import applying, migration, queues
+from rabbitry.operations.topology.writing import Writer
 from rabbitry.plan.topology import Key
 from tests.support import messages
 from tests.support.messages import numbered
@@ -185,3 +186,26 @@ def test_what_an_interrupted_run_declared_is_still_removed(broker):
     assert broker.queue("/", "half.made")
     broker.deploy()
     assert Key("queue", "/", "half.made") not in broker.live()
+
+
+def test_many_policies_change_at_once_and_an_interrupted_change_is_finished(broker):
+    def bounded(least):
+        found = {f"a.q{n}": {"type": "classic", "max_length": least + n} for n in range(80)}
+        return {"many": {"queues": found}}
+
+    def room(number):
+        with broker.connection("many") as connection:
+            publisher = amqp.Publisher(connection)
+            for body in numbered(200):
+                publisher.send("", f"a.q{number}", body)
+            return 200 - publisher.wait()
+
+    broker.deploy(bounded(1))
+    assert [room(number) for number in (0, 40, 79)] == [1, 41, 80]
+    with mock.patch.object(Writer, "put", side_effect=EOFError), pytest.raises(EOFError):
+        broker.deploy(bounded(101))
+    assert sum(line.startswith("+ policy") for line in broker.review(bounded(101)).changes) == 1
+    broker.deploy(bounded(101))
+    assert [room(number) for number in (0, 40, 79)] == [100, 100, 100]
+    broker.deploy({"many": None}, allow_data_loss=["many"])
+    broker.deploy(allow_data_loss=None)

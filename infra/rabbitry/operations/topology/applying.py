@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rabbitry.operations.deployment import Deployment
-from rabbitry.operations.topology import migration, queues, state
+from rabbitry.operations.topology import migration, policy_writing, queues, state
 from rabbitry.operations.topology.writing import Writer
 from rabbitry.plan.topology import Key
 from rabbitry.plan.topology.changes import Plan
@@ -31,7 +31,7 @@ def carry_out(deployment: Deployment, plan: Plan, hazards: Hazards) -> None:
     _swap(deployment, writer, plan, hazards, _of(removed, "queue"))
     gone = {*plan.removed}
     writer.delete_all([key for key in _of(removed, "binding") if gone.isdisjoint(ends_of(key))])
-    writer.delete_policies(_of(removed, "policy", "operator_policy"))
+    policy_writing.delete(writer, _of(removed, "policy", "operator_policy"))
     writer.delete_all(_of(removed, "permission", "topic_permission", "global_parameter"))
     writer.delete_all(_of(removed, "exchange", "user"))
     if plan.is_destructive:
@@ -50,8 +50,8 @@ def _add(writer: Writer, plan: Plan) -> None:
     writer.put_all(_of(keys, "permission"))
     writer.put_all(_of(keys, "exchange"))
     writer.put_all(_of(keys, "topic_permission"))
-    writer.put_policies(_of(keys, "policy"))
-    writer.put_policies(_of(keys, "operator_policy"))
+    policy_writing.put(writer, _of(keys, "policy"))
+    policy_writing.put(writer, _of(keys, "operator_policy"))
     bindings = [
         key for key in _of(keys, "binding") if plan.replaced.keys().isdisjoint(ends_of(key))
     ]

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from rabbitry.broker.management import ApiError, route
 from rabbitry.concurrency import in_parallel
@@ -11,8 +11,8 @@ from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.topology import queues
 from rabbitry.plan.blueprint import MASK
 from rabbitry.plan.topology import Key, Topology, exports, ledger, logins
-from rabbitry.plan.topology.changes import is_generated_policy
 from rabbitry.plan.topology.objects import Body
+from rabbitry.progress import log
 
 # Past these, one script inside the node is quicker than requests, for all that a VM must start.
 _MOST_REQUESTS = 300
@@ -72,21 +72,13 @@ class Writer:
         for name, value in body["limits"].items():
             self.api.put(route("user-limits", key.name, name), {"value": value})
 
-    def put_policies(self, keys: Sequence[Key]) -> None:
-        """The strongest first, so that no queue is for a moment under a policy that drops."""
-        _by_vhost(
-            self.put, sorted(keys, key=lambda key: _strength(self.wanted, key), reverse=True)
-        )
-
-    def delete_policies(self, keys: Sequence[Key]) -> None:
-        _by_vhost(self.delete, sorted(keys, key=lambda key: _strength(self.live, key)))
-
     def put_queues_and_bindings(self, new: Sequence[Key], bindings: Sequence[Key]) -> None:
         homes = self._homes(new)
         replicated = [key for key in new if self.wanted.objects[key]["type"] != "classic"]
         is_many = len(new) + len(bindings) > _MOST_REQUESTS
         has_partitions = not self.wanted.partitions.keys().isdisjoint(new)
         if is_many or has_partitions or len(replicated) > _MOST_REPLICATED_QUEUES:
+            log.info("declaring %s queues and %s bindings", f"{len(new):,}", f"{len(bindings):,}")
             request = {
                 "queues": [self.entry(key) | {"node": homes[key]} for key in new],
                 "bindings": [self.wanted.objects[key] for key in bindings],
@@ -128,18 +120,3 @@ class Writer:
                 body["arguments"],
             ):
                 self.api.delete(f"{_path(key)}/{route(found['properties_key'])}")
-
-
-def _strength(topology: Topology, key: Key) -> tuple[bool, int]:
-    return is_generated_policy(key), topology.objects[key]["priority"]
-
-
-def _by_vhost(work: Callable[[Key], None], keys: Sequence[Key]) -> None:
-    """In order within a vhost, and in all vhosts at once."""
-
-    def in_order(vhost: str) -> None:
-        for key in keys:
-            if key.vhost == vhost:
-                work(key)
-
-    in_parallel(in_order, {key.vhost for key in keys})
