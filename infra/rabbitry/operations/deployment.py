@@ -73,6 +73,11 @@ class Deployment:
             self._apis[endpoint] = Management(endpoint)
         return self._apis[endpoint]
 
+    def stop(self, node: Node) -> None:
+        # A stopping broker waits a second for idle API clients to hang up.
+        self._apis.clear()
+        self.host(node).stop()
+
     def answering_node(self) -> Node:
         for node in self.known_nodes:
             try:

@@ -51,7 +51,7 @@ def install(deployment: Deployment) -> None:
         log.info("stopping all nodes")
         # One by one, so that Mnesia knows which node was the last.
         for node in reversed(deployment.known_nodes):
-            deployment.host(node).stop()
+            deployment.stop(node)
     for node in stopped_leavers(deployment, before):
         log.info("starting %s, so that it can hand over", node.label)
         deployment.host(node).start()

@@ -42,7 +42,7 @@ def converge(deployment: Deployment, node: Node) -> None:
         if is_at_work:
             take_down(deployment, node, survey)
         elif change.restart_reasons or change.plugins or change.live_settings:
-            _stop(host)
+            _stop(deployment, node)
         else:
             host.write_files(change.files)  # it is booting, which must not be disturbed
             return
@@ -54,12 +54,12 @@ def converge(deployment: Deployment, node: Node) -> None:
 
 def take_down(deployment: Deployment, node: Node, survey: Survey) -> None:
     gate.drain(deployment, node, survey)
-    _stop(deployment.host(node))
+    _stop(deployment, node)
 
 
-def _stop(host: Host) -> None:
-    log.info("stopping %s", host.node.label)
-    host.stop()
+def _stop(deployment: Deployment, node: Node) -> None:
+    log.info("stopping %s", node.label)
+    deployment.stop(node)
 
 
 def _wake(host: Host) -> None:

@@ -91,7 +91,7 @@ def _freeze(drill: Drill, load: Load) -> None:
 
 def _stop(drill: Drill, load: Load) -> None:
     load.note("stopping all nodes")
-    in_parallel(lambda node: drill.deployment.host(node).stop(), drill.deployment.nodes)
+    in_parallel(drill.deployment.stop, drill.deployment.nodes)
     _tell(load, "stopped all nodes")
     drill.interrupted.wait(drill.hold)
 
