@@ -64,7 +64,9 @@ def test_the_only_copy_of_a_queue_with_messages_cannot_be_removed(cluster):
     messages.declare(deployment, "far", node=last, **ON_THIS_NODE)
     for queue in ("only", "far"):
         messages.publish(deployment, queue, messages.numbered(5))
-    refusal = cluster.up(status=1, nodes=3).stderr
+    cluster.preview(nodes=3, allow_data_loss=["/only"])
+    # A vhost's name allows only that vhost's removal.
+    refusal = cluster.up(status=1, allow_data_loss=["/"]).stderr
     assert "node5 has the only copy of //only, which holds 5 messages" in refusal
     assert_whole(deployment)
     assert len(messages.take_all(deployment, "only")) == 5

@@ -9,7 +9,7 @@ from rabbitry.operations.survey import Survey
 from rabbitry.operations.topology import queues
 from rabbitry.plan.blueprint import Node
 from rabbitry.plan.topology import Key
-from rabbitry.plan.topology.hazards import Contents
+from rabbitry.plan.topology.hazards import Contents, is_named
 from rabbitry.progress import log
 
 
@@ -17,7 +17,7 @@ def _to_keep(deployment: Deployment, nodes: Sequence[Node]) -> dict[Key, Node]:
     by_name, allowed = {node.name: node for node in nodes}, deployment.spec.allow_data_loss
     rows = queues.run(deployment, "sole_copies", list(by_name)) if nodes else []
     found = {Key("queue", vhost, name): by_name[node] for vhost, name, node in rows}
-    return {key: n for key, n in found.items() if not {key.path, key.vhost} & set(allowed)}
+    return {key: n for key, n in found.items() if not any(is_named(key, text) for text in allowed)}
 
 
 def refusals(deployment: Deployment, nodes: Sequence[Node], survey: Survey) -> list[str]:

@@ -65,7 +65,7 @@ class TopologySpec(Model):
     mirrored: bool = False
     """Mirror classic queues, and make them the default type. RabbitMQ 3.x only."""
     allow_data_loss: OneOrMany[str] = Field(default=[])
-    """Each VHOST/QUEUE or VHOST that may be deleted, replaced or cut while in use."""
+    """Each VHOST/QUEUE that may be deleted, replaced or cut while in use, or VHOST to remove."""
 
     def accounts(self) -> dict[str, str | None]:
         """Each service and user that logs in by password, with the one supplied, if any."""
