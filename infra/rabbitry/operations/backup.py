@@ -8,12 +8,12 @@ import platformdirs
 
 from rabbitry.errors import BadInput
 from rabbitry.operations.deployment import Deployment
-from rabbitry.plan.credentials import account_of
 from rabbitry.plan.topology import exports, names
 from rabbitry.plan.topology.objects import KINDS, Body, Key
 from rabbitry.private_files import write_private
 from rabbitry.progress import log
 from rabbitry.spec.definitions import read_definitions
+from rabbitry.spec.names import account_of
 
 _OF_USERS = ("user", "permission", "topic_permission")
 _OBJECTS_PER_REQUEST = 2000

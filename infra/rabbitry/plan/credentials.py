@@ -1,6 +1,5 @@
 """Generating a cluster's secrets once, keeping them, and replacing them on request."""
 
-import re
 import secrets
 from collections.abc import Collection
 
@@ -68,10 +67,6 @@ def _accounts(spec: ClusterSpec, names: Collection[str]) -> list[str]:
     for name in set(names) - known.keys():
         raise BadInput(f"no account {name}{nearest(name, [*known, COOKIE])}")
     return [known[name] for name in names]
-
-
-def account_of(username: str) -> str:
-    return re.sub(r"~[0-9]+$", "", username)
 
 
 def _next_username(account: str, logins: dict[str, list[Login]]) -> str:

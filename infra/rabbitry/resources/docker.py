@@ -20,14 +20,13 @@ from rabbitry.errors import RabbitryError
 from rabbitry.plan.blueprint import Blueprint, Node
 from rabbitry.resources.infrastructure import Infrastructure, Resources
 from rabbitry.targets.docker import layout
+from rabbitry.targets.docker.engine import MISSING_EXTRA
 from rabbitry.targets.docker.host import DockerHost, engine_of
 
 try:
     import pulumi_docker as docker
 except ModuleNotFoundError:
-    raise RabbitryError(
-        "the docker target needs an extra: pip install '/path/to/rabbitry[docker]'"
-    ) from None
+    raise RabbitryError(MISSING_EXTRA) from None
 
 _SECONDS_TO_STOP = 120
 _MEBIBYTE = 1024**2

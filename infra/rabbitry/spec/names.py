@@ -34,10 +34,15 @@ def _object_name(name: str) -> str:
     return name
 
 
+def account_of(username: str) -> str:
+    """A rotated login, such as billing~2, belongs to the account billing."""
+    return re.sub(r"~[0-9]+$", "", username)
+
+
 def _account_name(name: str) -> str:
     if name in (OPERATOR_USERNAME, "guest"):
         raise ValueError(f"the user name {name} is reserved")
-    if ":" in name or re.search(r"~[0-9]+$", name):
+    if ":" in name or account_of(name) != name:
         raise ValueError("a user name cannot hold a colon, or end like a rotated login (~2)")
     return name
 

@@ -31,6 +31,9 @@ class Observation:
 class Host(ABC):
     """The place where one node runs. Methods are idempotent, and safe to call from threads."""
 
+    has_own_machine = False
+    """Whether it can `reboot`."""
+
     def __init__(self, blueprint: Blueprint, node: Node) -> None:
         self.blueprint = blueprint
         self.node = node
@@ -96,10 +99,6 @@ class Host(ABC):
     @abstractmethod
     def log_tail(self, lines: int) -> str:
         """The end of the broker's log, with what a failed boot printed."""
-
-    @property
-    def has_own_machine(self) -> bool:
-        return type(self).reboot is not Host.reboot
 
     def reboot(self) -> None:
         """Reboot the machine, and wait until it answers again."""

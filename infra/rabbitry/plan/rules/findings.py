@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from rabbitry.spec.names import account_of
 from rabbitry.spec.rules import EVERYWHERE
 
 Subject = TypeVar("Subject")
@@ -32,7 +33,7 @@ class Finding:
     def owner(self) -> str | None:
         """By the naming convention: a client's login, a queue's service, an exchange's domain."""
         if self.user:
-            return re.sub(r"~[0-9]+$", "", self.user)
+            return account_of(self.user)
         prefix, dot, _ = self.name.partition(".")
         is_named = self.kind in ("queue", "exchange") and dot and prefix not in ("", "amq")
         return prefix if is_named else None

@@ -10,14 +10,14 @@ from urllib.parse import urlsplit
 
 from rabbitry.errors import RabbitryError
 
+MISSING_EXTRA = "the docker target needs an extra: pip install '/path/to/rabbitry[docker]'"
+
 try:
     import docker
     from docker.errors import APIError, DockerException, NotFound
     from docker.utils import kwargs_from_env
 except ModuleNotFoundError:
-    raise RabbitryError(
-        "the docker target needs an extra: pip install '/path/to/rabbitry[docker]'"
-    ) from None
+    raise RabbitryError(MISSING_EXTRA) from None
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1")
 

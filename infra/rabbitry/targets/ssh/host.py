@@ -38,6 +38,8 @@ def files_in(encoded: Iterable[str]) -> dict[str, str]:
 
 
 class RemoteHost(Host):
+    has_own_machine = True
+
     def __init__(
         self, blueprint: Blueprint, node: Node, shell: Shell, installer: Installer
     ) -> None:

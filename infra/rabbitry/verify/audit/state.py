@@ -11,7 +11,7 @@ from rabbitry.plan.rules.naming import ID
 from rabbitry.plan.topology import policies
 from rabbitry.plan.topology.objects import Key, ends_of
 from rabbitry.progress import some_of
-from rabbitry.spec.names import OPERATOR_USERNAME
+from rabbitry.spec.names import OPERATOR_USERNAME, account_of
 from rabbitry.verify.audit.objects import key_of_queue
 from rabbitry.verify.audit.snapshot import WINDOW_SECONDS, Row, Snapshot
 
@@ -145,7 +145,7 @@ def outside_file(cluster: Cluster) -> Iterator[Finding]:
     run_time = _run_time_queues(holdings, cluster.declared)
     for kind in ("vhost", "user", "exchange", "queue", "policy", "operator_policy", "parameter"):
         for key in holdings.own(kind):
-            account = re.sub(r"~[0-9]+$", "", key.name) if kind == "user" else key.name
+            account = account_of(key.name) if kind == "user" else key.name
             is_in_known_vhost = kind in ("vhost", "user") or _vhost_of(key) in wanted
             is_known = key._replace(name=account) in wanted or key in run_time
             if is_in_known_vhost and not is_known and key != Key("user", "", OPERATOR_USERNAME):
