@@ -1,16 +1,19 @@
 """TLS on a real cluster: turning it on, renewing it, and client certificates."""
 
 import json
+import re
 import ssl
-import subprocess
 from dataclasses import replace
+from datetime import timedelta
 
 import psutil
 import pytest
 
 from rabbitry.broker import amqp, tools
+from rabbitry.plan.blueprint import KeyPair
+from rabbitry.plan.certificates import _issue
 from rabbitry.targets.local import processes
-from tests.support import messages
+from tests.support import certificates, messages
 from tests.support.watching import broker_pids, under_load
 
 
@@ -76,6 +79,31 @@ def test_certificates_near_expiry_are_renewed_with_no_restart(cluster):
     assert "Nothing to change." in cluster.up().stdout
 
 
+# Erlang looks at its certificate files every two minutes. This makes it look more often.
+_EXPIRE = """
+ok = file:rename("{home}/expired.pem", "{home}/node.pem"),
+[begin
+     gen_server:call(Cache, {{unconditionally_clear_pem_cache, self()}}),
+     [erlang:send_after(5000 * N, Cache, clear_pem_cache) || N <- lists:seq(1, 12)]
+ end || Cache <- [ssl_pem_cache, ssl_pem_cache_dist]], ok.
+"""
+
+
+def test_expired_certificates_are_renewed_before_any_node_is_stopped(cluster):
+    deployment = cluster.deployment()
+    issued = deployment.blueprint.secrets.certificates
+    authority = KeyPair(certificate=issued.ca, key=issued.ca_key)
+    for node in deployment.nodes:
+        host = deployment.host(node)
+        expired = _issue(node.name, [node.client_host], timedelta(minutes=-1), authority)
+        host.write_files({"expired.pem": expired.pem})
+        tools.call(host, "rabbitmqctl", "eval", _EXPIRE.format(home=host.home))
+    assert cluster.run("status", status=1).stdout.count("has an expired certificate") == 3
+    said = cluster.up(tls={"lifetime": "1500d", "client_certificates": "required"}).stdout
+    steps = re.findall(r"^(renewing|drained|stopping) ", said, re.MULTILINE)
+    assert steps == ["renewing"] * 3 + ["drained", "stopping"] * 3
+
+
 def test_required_client_certificates_shut_out_clients_that_have_none(cluster):
     cluster.up(tls={"lifetime": "1500d", "client_certificates": "required"})
     deployment = cluster.deployment()
@@ -87,23 +115,12 @@ def test_required_client_certificates_shut_out_clients_that_have_none(cluster):
         assert connection.is_open
 
 
-_OWN_CHAIN = """
-new="openssl req -x509 -days 30 -nodes -newkey rsa:2048"
-$new -subj /CN=root -keyout root.key -out root.pem -addext keyUsage=keyCertSign
-$new -subj /CN=issuing -keyout issuing.key -out issuing.pem -CA root.pem -CAkey root.key \\
-  -addext keyUsage=keyCertSign
-$new -subj /CN=mq -keyout mq.key -out leaf.pem -CA issuing.pem -CAkey issuing.key \\
-  -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
-cat leaf.pem issuing.pem | sed 's/$/\\r/' > mq.pem
-"""
-
-
 def test_a_certificate_of_ones_own_serves_with_its_intermediate(cluster):
-    subprocess.run(["sh", "-ec", _OWN_CHAIN], cwd=cluster.folder, check=True, capture_output=True)
-    own = {"ca": "root.pem", "certificate": "mq.pem", "key": "mq.key"}
+    certificates.issue_into(cluster.folder)
+    own = {"ca": "ca.pem", "certificate": "mq.pem", "key": "mq.key"}
     assert "has no chain" in cluster.up(status=2, tls=own | {"certificate": "leaf.pem"}).stderr
     assert "needs a full stop" in cluster.up(tls=own).stdout
-    assert cluster.outputs()["ca"] == (cluster.folder / "root.pem").read_text()
+    assert cluster.outputs()["ca"] == (cluster.folder / "ca.pem").read_text()
     leaf = (cluster.folder / "leaf.pem").read_text()
     assert set(served_certificates(cluster.deployment())) == {leaf}
     assert "Nothing to change." in cluster.up().stdout

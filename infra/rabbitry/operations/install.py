@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rabbitry.broker import schema
 from rabbitry.concurrency import in_parallel
 from rabbitry.errors import BadInput
-from rabbitry.operations import backup, balancing, departure, drafting, upgrade
+from rabbitry.operations import backup, balancing, departure, drafting, expiry, upgrade
 from rabbitry.operations import node as node_operations
 from rabbitry.operations.deployment import Deployment
 from rabbitry.operations.survey import Survey
@@ -47,6 +47,7 @@ def install(deployment: Deployment) -> None:
         if faults := schema.settings_faults(deployment.host(first), spec, files):
             raise BadInput(*faults)
     balancing.widen(deployment)
+    expiry.renew(deployment, before)
     if needs_full_stop(deployment, before):
         log.info("stopping all nodes")
         # One by one, so that Mnesia knows which node was the last.

@@ -6,6 +6,7 @@ from rabbitry.operations import (
     balancing,
     departure,
     disturbance,
+    expiry,
     gate,
     install,
     membership,
@@ -47,6 +48,9 @@ def assess(deployment: Deployment, survey: Survey) -> Assessment:
     identity = Identity.of(blueprint)
     seen = [survey.seen[node.name] for node in nodes]
     if not all(each.installed and Identity.among(each.files) == identity for each in seen):
+        found.steps.add(INSTALL)
+    for node in expiry.renewable(deployment, survey):
+        found.changes.append(f"~ {node.label}: its certificate has expired, and is renewed")
         found.steps.add(INSTALL)
     _assess_nodes(deployment, survey, found)
     if install.stopped_leavers(deployment, survey):

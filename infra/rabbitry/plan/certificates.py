@@ -61,6 +61,15 @@ def issue_for_client(certificates: Certificates, name: str, tls: Tls) -> KeyPair
     return _issue(name, (), timedelta(milliseconds=tls.lifetime), authority)
 
 
+def has_expired(pem: str) -> bool:
+    """Text that is no certificate has not."""
+    try:
+        chain = x509.load_pem_x509_certificates(pem.encode())
+    except ValueError:
+        return False
+    return min(each.not_valid_after_utc for each in chain) < datetime.now(UTC)
+
+
 def _is_adopted_and_fit(
     found: Certificates, subject: str, names: Mapping[str, set[str]], lifetime: timedelta
 ) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from rabbitry.broker.management import ApiError, Management, Unreachable, route
 from rabbitry.concurrency import in_parallel
 from rabbitry.errors import RabbitryError
+from rabbitry.operations import expiry
 from rabbitry.operations.deployment import Deployment
 from rabbitry.plan.blueprint import Node
 from rabbitry.plan.records import HOLD
@@ -170,7 +171,9 @@ def _node_problems(nodes: list[NodeStatus], seen: dict[str, Observation]) -> lis
             "locked": "rejects rabbitry's login; `rabbitry up` restores it",
             "unreachable": f"is out of reach: {seen[node.name].unreachable}",
         }
-        if node.state in troubles:
+        if node.state == "silent" and expiry.has_expired(seen[node.name]):
+            problems.append(f"{node.label} has an expired certificate; `rabbitry up` renews it")
+        elif node.state in troubles:
             problems.append(f"{node.label} {troubles[node.state]}")
         elif node.sees is None and node.state != "drained" and not is_stalled:
             problems.append(f"{node.label} does not tell which nodes it sees")
