@@ -7,10 +7,11 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
+import yaml
 
 from rabbitry.operations.readiness import await_nodes
 from tests.docker.watching import absences
-from tests.support import messages
+from tests.support import manual, messages
 from tests.support.targets.docker import derive_image, docker, restart_engine
 from tests.support.watching import assert_whole, kill_up_at, replica_nodes, under_load
 
@@ -22,7 +23,9 @@ ONE_AT_A_TIME = {frozenset([label]) for label in ("node1", "node2", "node3")}
 @pytest.fixture(scope="module")
 def cluster(site, tmp_path_factory):
     with site.stack(tmp_path_factory.mktemp("containers")) as stack:
-        stack.up(**site.keys(), broker=QUICK_TO_NOTICE)
+        stack.spec, keys = yaml.safe_load(manual.cluster_files("docs/docker.md")[0]), site.keys()
+        keys["target"] |= stack.spec["target"]
+        stack.up(**keys, broker=QUICK_TO_NOTICE)
         messages.declare(stack.deployment(), "kept")
         yield stack
 
@@ -64,7 +67,7 @@ def test_inspect_shows_safe_containers_and_no_secret(cluster):
 def test_new_settings_and_then_a_new_image_roll_under_load_one_node_at_a_time(cluster):
     deployment = cluster.deployment()
     image = derive_image("4.2.5", "rabbitry-test/patched", "ENV PATCHED=yes")
-    target = cluster.spec["target"] | {"image": image, "memory": "2GiB"}
+    target = cluster.spec["target"] | {"image": image, "memory": "4GiB"}
     before = [each["Id"] for each in inspect(deployment)]
     with under_load(cluster):
         with absences(deployment) as away:
@@ -78,7 +81,7 @@ def test_new_settings_and_then_a_new_image_roll_under_load_one_node_at_a_time(cl
     timeout = cluster.run("ctl", "eval", "application:get_env(rabbit, consumer_timeout).")
     assert timeout.stdout == "{ok,3600000}\n"
     watermark = cluster.run("ctl", "eval", "vm_memory_monitor:get_memory_limit().")
-    assert int(watermark.stdout) == int(0.6 * 2**31)
+    assert int(watermark.stdout) == int(0.6 * 2**32)
 
 
 def test_a_removed_container_is_made_again_even_after_a_first_attempt_fails_to_start(cluster):

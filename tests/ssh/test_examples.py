@@ -13,7 +13,9 @@ import yaml
 from rabbitry.cli.engine import Engine
 from rabbitry.cli.workspace import Workspace
 from rabbitry.targets import conda
-from tests.support.checkout import ROOT, Checkout
+from tests.support import manual
+from tests.support.checkout import Checkout
+from tests.support.manual import ROOT
 from tests.support.targets.ssh import traces
 
 WORKFLOW = ROOT / "examples/release-pipeline/staging.yml"
@@ -45,6 +47,12 @@ def runner(site, tmp_path):
 @pytest.fixture
 def key(site):
     return (site.home / ".ssh/id_ed25519").read_text()
+
+
+def test_the_manuals_first_cluster_file_deploys(site, tmp_path):
+    with site.stack(tmp_path) as stack:
+        stack.spec = yaml.safe_load(manual.cluster_files("docs/ssh.md")[0])
+        assert "smoke tests passed" in stack.up(protect=False).stdout
 
 
 def test_the_workflow_passes_actionlint():

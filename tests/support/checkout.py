@@ -4,15 +4,14 @@ import os
 import shutil
 import subprocess
 from contextlib import chdir
-from pathlib import Path
 from unittest import mock
 
 import yaml
 
 from rabbitry.cli.stack_state import open_deployment
+from tests.support.manual import ROOT
 from tests.support.stack import Stack
 
-ROOT = Path(__file__).parents[2]
 _COPIED = ("Vagrantfile", "Makefile", "Pulumi.yaml", "pyproject.toml", "constraints.txt")
 
 

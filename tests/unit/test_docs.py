@@ -2,28 +2,28 @@
 
 import re
 import runpy
-from pathlib import Path
 
 import pytest
 
 from rabbitry.plan import checks
 from rabbitry.spec.source import Source
+from tests.support import manual
+from tests.support.manual import PAGES, ROOT
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-WHOLE_FILES = [
-    pytest.param(block, id=f"{page.name}-{number}")
+CLUSTER_FILES = [
+    pytest.param(text, id=f"{page.name}-{number}")
     for page in PAGES
-    for number, block in enumerate(re.findall(r"```yaml\n(.*?)```", page.read_text(), re.DOTALL))
-    if block.startswith("name:")
+    for number, text in enumerate(manual.cluster_files(page))
 ]
 
 
-@pytest.mark.parametrize("text", WHOLE_FILES)
+@pytest.mark.parametrize("text", CLUSTER_FILES)
 def test_each_cluster_file_in_the_manual_is_valid(text, tmp_path):
     for name in re.findall(r"certs/[\w.]+", text):
         (tmp_path / "certs").mkdir(exist_ok=True)
         (tmp_path / name).write_text("-----BEGIN ")
+    for name in re.findall(r"[\w-]+\.json", text):
+        (tmp_path / name).write_text('{"queues": []}')
     (tmp_path / "cluster.yaml").write_text(text)
     assert checks.check(Source.read(tmp_path / "cluster.yaml")).faults == []
 

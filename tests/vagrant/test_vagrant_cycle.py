@@ -1,8 +1,9 @@
 """Vagrant with its Docker provider, in a copy of the checkout. The tests follow one another."""
 
 import pytest
+import yaml
 
-from tests.support import messages
+from tests.support import manual, messages
 from tests.support.checkout import Checkout
 from tests.support.machines import BASE_IMAGE, docker, require_private_engine
 from tests.support.stack import Stack
@@ -83,7 +84,8 @@ def test_a_faulty_cluster_file_fails_vagrant_too(checkout):
 
 def test_a_folder_without_a_vagrantfile_gets_machines_too(home):
     with Stack(home / "elsewhere") as stack:
-        stack.preview(target=TARGET | {"subnet": "192.168.57.0/24"}, nodes=1)
+        documented = yaml.safe_load(manual.cluster_files("docs/vagrant.md")[0])["target"]
+        stack.preview(target=documented | TARGET | {"subnet": "192.168.57.0/24"}, nodes=1)
         assert machines() == []
         assert "http://192.168.57.11:15672" in stack.up().stdout
         assert machines() == ["mq1"]
