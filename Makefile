@@ -38,6 +38,7 @@ docs: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks
+	benchmarks/over_ssh.sh
 
 lint: setup
 	$(BIN)/ruff check .

@@ -20,7 +20,7 @@ def _draw_chart(name: str, bars: Mapping[str, list[float]]) -> None:
     for label, rates in bars.items():
         median = statistics.median(rates)
         spread = [[median - min(rates)], [max(rates) - median]]
-        colour = _ORANGE if label.startswith("classic") else _BLUE
+        colour = _BLUE if "quorum" in label or name == "partitions" else _ORANGE
         axes.bar_label(axes.barh(label, median, xerr=spread, color=colour), fmt=" {:,.0f}")
     axes.invert_yaxis()
     axes.margins(x=0.12)
