@@ -152,25 +152,20 @@ def _as_json(report: "Report") -> dict[str, Any]:
     }
 
 
-def _printable(text: str) -> str:
-    """Any client chooses its own names, and must not reach the terminal through them."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
 def _print(report: "Report") -> None:
-    from rabbitry.cli.printing import print_table
+    from rabbitry.cli.printing import print_table, printable
     from rabbitry.spec.rules import RULES, SEVERITIES
 
-    print(_printable(f"{report.cluster}: RabbitMQ {report.version}, profile {report.profile}"))
+    print(printable(f"{report.cluster}: RabbitMQ {report.version}, profile {report.profile}"))
     found = report.outcome.findings
     for rule_id in sorted(found, key=lambda rule: -SEVERITIES.index(RULES[rule].severity)):
         rule, findings = RULES[rule_id], found[rule_id]
         print(f"\n{rule.severity} [{rule_id}] {rule.problem}: {rule.reason}")
         rows = (
-            (f"{each.kind.replace('_', ' ')} {each.label}", each.owner or "-", each.detail)
+            (f"{each.kind.replace('_', ' ')} {each.label}", each.owner, each.detail)
             for each in findings[:_ROWS_FOR_A_RULE]
         )
-        print_table(("OBJECT", "OWNER", "FOUND"), ([*map(_printable, row)] for row in rows))
+        print_table(("OBJECT", "OWNER", "FOUND"), rows)
         if len(findings) > _ROWS_FOR_A_RULE:
             print(f"and {len(findings) - _ROWS_FOR_A_RULE:,} more, which --json lists")
         print(f"Fix: {rule.fix}")
@@ -179,7 +174,7 @@ def _print(report: "Report") -> None:
     for rule_id, reason in report.outcome.not_checked.items():
         by_reason[reason].append(rule_id)
     for reason, rules in by_reason.items():
-        print(_printable(f"not checked: {', '.join(rules)}: {reason}"))
+        print(printable(f"not checked: {', '.join(rules)}: {reason}"))
     print(
         f"Rules: {len(found)} with findings, {len(report.passed)} passed, "
         f"{len(report.outcome.not_checked)} not checked, {len(report.silenced)} silenced"

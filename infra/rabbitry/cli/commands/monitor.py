@@ -58,19 +58,12 @@ def status(
             time.sleep(pause)
 
 
-def _text(value: object) -> str:
-    """Any client can name a queue, and must not get to write to the terminal that way."""
-    text = "-" if value is None else str(value)
-    return text if text.isprintable() else repr(text)
-
-
 def _print(found: "Status") -> None:
-    from rabbitry.cli.printing import print_table
+    from rabbitry.cli.printing import print_table, printable
 
     print(f"{found.name}: {'needs attention' if found.problems else 'healthy'}")
-    nodes = [
-        (n.label, n.state, _text(n.version), ", ".join(n.alarms) or "-", _text(n.leaders))
-        for n in found.nodes
+    nodes: list[tuple[object, ...]] = [
+        (n.label, n.state, n.version, ", ".join(n.alarms) or "-", n.leaders) for n in found.nodes
     ]
     for label, passes in found.balancers.items():
         nodes.append((label, "running" if passes else "silent", "-", "-", "-"))
@@ -83,9 +76,9 @@ def _print(found: "Status") -> None:
     if found.deepest:
         rows = [(q.vhost, q.name, q.type, q.ready, q.unacked, q.consumers) for q in found.deepest]
         headings = ("vhost", "queue", "type", "ready", "unacked", "consumers")
-        print_table(headings, [list(map(_text, row)) for row in rows])
+        print_table(headings, rows)
     if found.problems:
-        print("", *(f"! {_text(problem)}" for problem in found.problems), sep="\n")
+        print("", *(f"! {printable(problem)}" for problem in found.problems), sep="\n")
 
 
 @app.command()
