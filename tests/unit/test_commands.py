@@ -1,5 +1,10 @@
 """The commands that need no cluster."""
 
+import os
+import signal
+import subprocess
+import sys
+
 
 def test_init_writes_a_file_that_passes_check_and_is_never_overwritten(stack):
     stack.run("init")
@@ -30,3 +35,16 @@ def test_commands_say_what_is_missing(stack):
     assert (
         "no sbin/rabbitmq-server" in stack.up(2, target={"kind": "local", "runtime": "."}).stderr
     )
+
+
+def test_an_interrupted_program_ends_without_a_traceback(stack):
+    os.mkfifo(stack.file)
+    (stack.folder / "Pulumi.yaml").touch()
+    program = "from rabbitry.resources import program; program.run()"
+    settings = {"PULUMI_CONFIG": '{"project:file": "cluster.yaml"}'}
+    with subprocess.Popen(
+        [sys.executable, "-c", program], cwd=stack.folder, env=settings, stderr=subprocess.PIPE
+    ) as process:
+        with stack.file.open("w"):  # it opens once the program is reading
+            process.send_signal(signal.SIGINT)
+        assert (process.communicate()[1], process.returncode) == (b"", 32)

@@ -1,6 +1,7 @@
 """The Pulumi program: one cluster, from the stack's cluster file and settings."""
 
 import os
+import signal
 from pathlib import Path
 
 import pulumi
@@ -10,9 +11,13 @@ from rabbitry.garbage import collect_rarely
 from rabbitry.resources.cluster import Cluster, refusal
 from rabbitry.spec.source import Source
 
+_EXIT_WITH_NOTHING_TO_ADD = 32
+
 
 def run() -> None:
     collect_rarely()
+    # Newer engines interrupt the program after a refusal, which would print a traceback.
+    signal.signal(signal.SIGINT, lambda *_: os._exit(_EXIT_WITH_NOTHING_TO_ADD))
     try:
         source = _source()
     except RabbitryError as error:
