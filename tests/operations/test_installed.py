@@ -111,8 +111,7 @@ def test_init_up_and_the_example_clients_work(way, newcomer):
     in_folder("rabbitry init shop")
     try:
         assert "smoke tests passed" in in_folder("rabbitry up --yes")
-        in_folder('grep -v consumer_timeout "$FROM/shop.yaml" >cluster.yaml', FROM=EXAMPLES)
-        in_folder("rabbitry up --yes")
+        in_folder('rabbitry up --yes -f "$FROM/shop.yaml"', FROM=EXAMPLES)
         services = json.loads(in_folder("rabbitry outputs --json --show-secrets"))["services"]
         assert client("producer.py 3", "orders").communicate()[0].count("sent") == 3
         with client("consumer.py", "billing") as consumer:
