@@ -64,7 +64,6 @@ def client_latency(folder: Path) -> None:
         stack.up()
         stack.write(shop(5000, "classic"))
         with Load(stack.deployment()) as load:
-            load.await_traffic()
             stack.up()
         note("5,000 bound queues, longest wait for a confirm (s)", load.report.longest_pause)
 

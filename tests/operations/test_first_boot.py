@@ -7,7 +7,7 @@ from rabbitry.targets.local import processes
 from tests.support.messages import eventually
 from tests.support.watching import assert_whole
 
-# Left to themselves, the others would give up on their peer after 30 seconds.
+# Several times as long as the others take to boot.
 SECONDS_LATE = 45
 
 
